@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+pytest_plugins = [f"tests.support.{name}" for name in ("judges", "postgres", "pipeline", "receivers")]
+
 # Output is wrapped to the terminal, so tests that read it need the same width wherever they run.
 os.environ["COLUMNS"] = "200"
 

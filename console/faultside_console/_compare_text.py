@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 import click
 
-from faultside_classifier._core.compare.contrast import Contrast, Effect
-from faultside_classifier._core.compare.factorial import TwoByTwo
-from faultside_classifier._core.compare.gate import Gate
-from faultside_classifier._core.compare.report import Comparison
-from faultside_classifier._core.compare.variants import Summary
 from faultside_classifier._core.wording import counted, dollars, duration, listed, percent
+from faultside_classifier._repair.compare.contrast import Contrast, Effect
+from faultside_classifier._repair.compare.factorial import TwoByTwo
+from faultside_classifier._repair.compare.gate import Gate
+from faultside_classifier._repair.compare.report import Comparison
+from faultside_classifier._repair.compare.variants import Summary
 from faultside_console._terminal import bold, dim, field, paragraph, safe, table
 
 _COLOURS = {"promote": "green", "reject": "red", "inconclusive": "yellow"}

@@ -2,10 +2,10 @@
 
 import click
 
-from faultside_classifier._core.doctor import Advice, Diagnosis, ModeSight, ServiceReport, Sight
-from faultside_classifier._core.evidence import KINDS, titles
-from faultside_classifier._core.readiness import CheckResult, Property
 from faultside_classifier._core.wording import counted
+from faultside_classifier._doctor.diagnosis import Advice, Diagnosis, ModeSight, ServiceReport, Sight
+from faultside_classifier._doctor.evidence import KINDS, titles
+from faultside_classifier._doctor.readiness import CheckResult, Property
 from faultside_console._terminal import bold, dim, paragraph, safe, table
 
 _SIGHTS: dict[Sight, tuple[str, str]] = {

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from faultside._redaction import redact_text
-from faultside_classifier._core.flaws.brief import Brief, Excerpt
-from faultside_classifier._core.flaws.scope import split_location
+from faultside_classifier._repair.flaws.brief import Brief, Excerpt
+from faultside_classifier._repair.flaws.scope import split_location
 
 _LARGEST_FILE = 2_000_000
 _MOST_LINES = 40

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from faultside_classifier._core.flaws.brief import seen_between
-from faultside_classifier._core.flaws.records import Flaw
 from faultside_classifier._core.wording import counted, dollars, listed
+from faultside_classifier._repair.flaws.brief import seen_between
+from faultside_classifier._repair.flaws.records import Flaw
 from faultside_console._terminal import bold, dim, field, safe
 
 

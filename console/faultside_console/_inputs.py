@@ -9,11 +9,11 @@ import click
 
 from faultside_classifier._config import ConfigError, load_classifier
 from faultside_classifier._core.classifier import Classifier
-from faultside_classifier._core.risk_model import RiskModelError
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._core.wording import counted, listed
-from faultside_classifier._labels import Label, LabelsError, read_labels
+from faultside_classifier._feedback.labels_file import Label, LabelsError, read_labels
 from faultside_classifier._learning.model_file import load_risk_model
+from faultside_classifier._learning.risk_model import RiskModelError
 from faultside_collector._files import Problem, Tally, read_runs
 from faultside_collector._runs import Run
 from faultside_console._terminal import Progress, echo, safe, safe_lines

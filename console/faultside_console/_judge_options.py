@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from faultside_classifier._core.judging.agreement import JudgeReport, Score, judge_report
-from faultside_classifier._core.judging.triage import Triage
 from faultside_classifier._core.stats import Share
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._core.wording import counted, percent
+from faultside_classifier._feedback.triage import Triage
+from faultside_classifier._judge.agreement import JudgeReport, Score, judge_report
 from faultside_classifier._judge.panel import (
     DEFAULT_CONTEXT_TOKENS,
     DEFAULT_DAILY_TOKENS,
@@ -29,7 +29,7 @@ from faultside_console._inputs import Refusal
 from faultside_console._terminal import bold, dim, echo, safe, table
 
 if TYPE_CHECKING:
-    from faultside_classifier._judge.ledger import FolderLedger
+    from faultside_classifier._judge.accounts import FolderAccounts
 
 __all__ = [
     "Panel",
@@ -165,15 +165,15 @@ def judged(panel: Panel | None, pairs: Iterable[tuple[Run, Verdict]]) -> Iterato
     if panel is None:
         yield from pairs
         return
-    from faultside_classifier._judge.court import Court
-    from faultside_classifier._judge.ledger import FolderLedger
+    from faultside_classifier._judge.accounts import FolderAccounts
+    from faultside_classifier._judge.connections import Connections
     from faultside_classifier._judge.offline import judge_runs
 
-    ledger = FolderLedger(panel.cache)
+    accounts = FolderAccounts(panel.cache)
     answers: Counter[str] = Counter()
     problems: dict[tuple[str, str], tuple[int, str]] = {}
-    with Court(panel) as court:
-        for run, verdict in judge_runs(court, ledger, pairs):
+    with Connections(panel) as connections:
+        for run, verdict in judge_runs(connections, accounts, pairs):
             if verdict.judgement:
                 answers[verdict.judgement.answer] += 1
                 for vote in verdict.judgement.votes:
@@ -181,15 +181,17 @@ def judged(panel: Panel | None, pairs: Iterable[tuple[Run, Verdict]]) -> Iterato
                         count, first = problems.get((vote.judge, vote.problem), (0, vote.detail))
                         problems[vote.judge, vote.problem] = count + 1, first
             yield run, verdict
-    _sum_up(answers, problems, ledger)
+    _sum_up(answers, problems, accounts)
 
 
-def _sum_up(answers: Counter[str], problems: dict[tuple[str, str], tuple[int, str]], ledger: "FolderLedger") -> None:
+def _sum_up(
+    answers: Counter[str], problems: dict[tuple[str, str], tuple[int, str]], accounts: "FolderAccounts"
+) -> None:
     tally = f"{answers['failure']:,} failed, {answers['no_failure']:,} no failure, {answers['abstained']:,} abstained"
-    cached = f", and {counted(ledger.recalled, 'request')} answered from the cache" if ledger.recalled else ""
-    echo(f"Judges: {tally}; {ledger.tokens.total():,} tokens spent{cached}.", err=True)
-    if ledger.unsaved:
-        echo(f"The cache could not be written, so {counted(ledger.unsaved, 'answer')} went unsaved.", err=True)
+    cached = f", and {counted(accounts.recalled, 'request')} answered from the cache" if accounts.recalled else ""
+    echo(f"Judges: {tally}; {accounts.tokens.total():,} tokens spent{cached}.", err=True)
+    if accounts.unsaved:
+        echo(f"The cache could not be written, so {counted(accounts.unsaved, 'answer')} went unsaved.", err=True)
     outages = []
     for (judge, problem), (count, detail) in problems.items():
         line = safe(f"{judge} gave no answer on {counted(count, 'run')} ({problem}): {detail}")

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from faultside_classifier._core.label import Label
 from faultside_classifier._core.wording import counted, listed
+from faultside_classifier._feedback.label import Label
 from faultside_collector._runs import Run
 from faultside_console._terminal import safe
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from faultside_classifier._core.detector import Detector
 from faultside_classifier._core.detectors import BUILT_IN
-from faultside_classifier._core.evidence import needs_of, titles
 from faultside_classifier._core.taxonomy import CREDIT, MAST, MODES, Mode
+from faultside_classifier._doctor.evidence import needs_of, titles
 
 _STABLE, _PREVIEW, _JUDGE = "stable rule", "preview rule", "judge only"
 

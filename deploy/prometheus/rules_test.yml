@@ -1,5 +1,5 @@
 # promtool test rules rules_test.yml
-# The text of the alerts, as the person on call gets it. tests/sre/test_alerts.py has the cases for when they fire.
+# The text of the alerts, as the person on call gets it. tests/classifier/metrics/test_alerts.py has the cases for when they fire.
 rule_files: [rules.yml]
 evaluation_interval: 1m
 group_eval_order: [faultside-faults, faultside-budget, faultside-changes, faultside-health]

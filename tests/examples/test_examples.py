@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.paths import ROOT
 from tests.support.sdk import PATIENCE_S, app_environment
 from tests.support.server import ServerProcess, wait_for
 
 pytestmark = pytest.mark.service
 
-ROOT = Path(__file__).parents[2]
 PYTHON = ROOT / ".cache/examples/bin/python"
 EXAMPLES = ["plain_loop", "with_langgraph", "with_pydantic_ai", "with_openai_agents", "with_mcp"]
 # For each request: outcome, side, mode, model calls answered and tool calls.

@@ -15,8 +15,9 @@ from faultside_collector._assembly import assemble
 from faultside_collector._dialects import read_step
 from faultside_collector._spans import Span
 from faultside_collector._steps import Step
+from tests.support.paths import ROOT
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 NAMES = [value for name, value in vars(_attributes).items() if name.isupper() and re.match(r"\w+\.\w", value)]
 KINDS = ["agent", "llm", "tool", "handoff", "memory_read", "memory_write", "compaction", "verifier"]
 EVENTS = ["constraint", "approval", "outcome"]

@@ -1,11 +1,11 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import faultside
 from faultside.testing import capture
+from tests.support.paths import ROOT
 from tests.support.sdk import PATIENCE_S, app_environment
 
 USERS_TESTS = """
@@ -53,7 +53,7 @@ def test_the_fixture_fails_a_users_test_on_a_harness_fault(tmp_path):
 
 
 def test_content_off_never_fails_a_good_run_or_blames_the_wrong_side():
-    script = Path(__file__).parents[2] / "benchmarks/sdk_content_off.py"
+    script = ROOT / "benchmarks/sdk_content_off.py"
     done = subprocess.run([sys.executable, script], env=app_environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

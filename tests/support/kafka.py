@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
-LIBS = Path(__file__).parents[2] / ".cache" / "kafka" / "libs"
+from tests.support.paths import ROOT
+
+LIBS = ROOT / ".cache" / "kafka" / "libs"
 USER, PASSWORD = "faultside", "broker-test-password"
 
 # A broker that lives for seconds starts sooner without the optimising compiler.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import httpx
+import pytest
 
 from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._core.detector import Hit, detector
@@ -215,3 +216,22 @@ class Pipeline:
     def metric(self, name, **labels):
         lives = self._all_metrics if name.endswith("_total") else [self.metrics]
         return sum(metric_sum(metrics.render()[0].decode(), name, **labels) for metrics in lives)
+
+
+@pytest.fixture
+def make_pipeline(store, tmp_path):
+    made = []
+
+    def make(**options):
+        made.append(Pipeline(store, tmp_path, **options))
+        return made[-1]
+
+    yield make
+    for pipeline in made:
+        pipeline.log.close()
+
+
+@pytest.fixture
+def pipeline(make_pipeline):
+    """With the default limits, on each store in turn."""
+    return make_pipeline()

@@ -1,4 +1,4 @@
-"""A real PostgreSQL server for tests. Import the fixtures `postgres`, `postgres_url` and `store` together."""
+"""A real PostgreSQL server for tests."""
 
 import os
 import shutil

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from faultside_classifier._core.ending import Ending, ending, outcomes
-from faultside_classifier._core.findings import Sighting, evidence
+from faultside_classifier._core.facts.endings import Ending, ending, outcomes
+from faultside_classifier._core.findings import Detection, evidence
 from faultside_classifier._core.verdict import Evidence, Outcome, Verdict
 from faultside_collector._runs import Run
 
@@ -28,15 +28,15 @@ _DECIDES_EARLY = _LASTING | {
 }
 
 
-def decide(run: Run, sightings: Sequence[Sighting]) -> Verdict:
+def decide(run: Run, detections: Sequence[Detection]) -> Verdict:
     end = ending(run)
-    causes = [seen for seen in sightings if _can_decide(seen, end)]
+    causes = [seen for seen in detections if _can_decide(seen, end)]
     failure = _plain_failure(end)
     verdict = Verdict(
         run_id=run.id,
         service=run.service,
-        outcome="failed" if causes or failure else _without_failure(run, end, sightings),
-        findings=[seen.finding for seen in sightings],
+        outcome="failed" if causes or failure else _without_failure(run, end, detections),
+        findings=[seen.finding for seen in detections],
         gaps=list(run.gaps),
         failure=failure,
     )
@@ -45,7 +45,7 @@ def decide(run: Run, sightings: Sequence[Sighting]) -> Verdict:
     if causes:
         root = _root_cause(causes)
         verdict.root_cause, verdict.fault_side = root.finding, root.finding.fault_side
-        _link(root, sightings)
+        _link(root, detections)
     reports = [step.success for step in outcomes(run)]
     graded = [e.success for step in run.steps for e in step.evaluations if e.success is not None]
     if reports or graded:
@@ -53,7 +53,7 @@ def decide(run: Run, sightings: Sequence[Sighting]) -> Verdict:
     return verdict
 
 
-def _can_decide(seen: Sighting, end: Ending) -> bool:
+def _can_decide(seen: Detection, end: Ending) -> bool:
     if seen.finding.stability != "stable" or seen.hit.recovered or seen.hit.trigger:
         return False
     if end.failure is not None:
@@ -72,17 +72,17 @@ def _plain_failure(end: Ending) -> Evidence | None:
     return None
 
 
-def _without_failure(run: Run, end: Ending, sightings: Sequence[Sighting]) -> Outcome:
+def _without_failure(run: Run, end: Ending, detections: Sequence[Detection]) -> Outcome:
     if end.paused:
         return "interrupted"
     if run.root is None and end.report is None:
         return "incomplete"
-    return "recovered" if any(seen.finding.stability == "stable" for seen in sightings) else "ok"
+    return "recovered" if any(seen.finding.stability == "stable" for seen in detections) else "ok"
 
 
-def _root_cause(causes: Sequence[Sighting]) -> Sighting:
+def _root_cause(causes: Sequence[Detection]) -> Detection:
     """The first that no other accounts for. `causes` is in order of time."""
-    explained_by: dict[str, list[Sighting]] = {}
+    explained_by: dict[str, list[Detection]] = {}
     for seen in causes:
         for step in seen.hit.explains:
             explained_by.setdefault(step.id, []).append(seen)
@@ -90,10 +90,10 @@ def _root_cause(causes: Sequence[Sighting]) -> Sighting:
     return next(unexplained, causes[0])
 
 
-def _link(root: Sighting, sightings: Sequence[Sighting]) -> None:
+def _link(root: Detection, detections: Sequence[Detection]) -> None:
     cited = {id(source) for source, _ in root.hit.evidence} | {id(root.hit.step)}
     explained = {step.id for step in root.hit.explains}
-    for seen in sightings:
+    for seen in detections:
         if seen is root:
             seen.finding.role = "root_cause"
         elif id(seen.hit.step) in cited and (seen.hit.trigger or seen.finding.fault_side == "environment"):
@@ -102,6 +102,6 @@ def _link(root: Sighting, sightings: Sequence[Sighting]) -> None:
             seen.finding.role = "consequence"
 
 
-def _follows(seen: Sighting, root: Sighting) -> bool:
+def _follows(seen: Detection, root: Detection) -> bool:
     """A preview finding is too uncertain to be called a consequence merely for coming later."""
     return seen.finding.stability == "stable" and seen.order() > root.order()

@@ -10,7 +10,7 @@ from faultside_classifier._core import kpis
 from faultside_classifier._core.attribution import decide
 from faultside_classifier._core.detector import Detector, Hit
 from faultside_classifier._core.detectors import BUILT_IN
-from faultside_classifier._core.findings import Sighting, sighting
+from faultside_classifier._core.findings import Detection, detection
 from faultside_classifier._core.risk import rule_risk
 from faultside_classifier._core.settings import Settings, Tuning
 from faultside_classifier._core.summary import describe
@@ -40,7 +40,7 @@ class Classifier:
 
     def verdict(self, run: Run) -> Verdict:
         """The verdict on a run that has closed."""
-        verdict = decide(run, self._sightings(run, live=False))
+        verdict = decide(run, self._detections(run, live=False))
         describe(run, verdict, self.settings.prices)
         verdict.measures = kpis.measure(run, verdict, self.settings)
         verdict.risk = rule_risk(run, verdict)
@@ -50,7 +50,7 @@ class Classifier:
 
     def live_findings(self, run: Run) -> list[Finding]:
         """What the latest steps of an open run already show. Whether it recovers is settled at close."""
-        return [seen.finding for seen in self._sightings(run, live=True)]
+        return [seen.finding for seen in self._detections(run, live=True)]
 
     def running(self, run: Run, findings: Iterable[Finding]) -> Verdict:
         verdict = Verdict(run_id=run.id, service=run.service, outcome="running", findings=list(findings))
@@ -66,14 +66,14 @@ class Classifier:
                 plan.setdefault(detector.among or _every(detector.on), []).append((detector, options))
         return plan
 
-    def _sightings(self, run: Run, *, live: bool) -> list[Sighting]:
-        found: dict[str, Sighting] = {}
+    def _detections(self, run: Run, *, live: bool) -> list[Detection]:
+        found: dict[str, Detection] = {}
         for detector, hit in _hits(run, self._plans.get((run.service, live), self._plans[None, live])):
-            seen = sighting(detector, hit, run)
+            seen = detection(detector, hit, run)
             known = found.get(seen.finding.id)
             if known is None or (known.hit.recovered and not hit.recovered):
                 found[seen.finding.id] = seen
-        return sorted(found.values(), key=Sighting.order)
+        return sorted(found.values(), key=Detection.order)
 
 
 def _hits(run: Run, plan: _Plan) -> Iterator[tuple[Detector, Hit]]:

@@ -21,7 +21,7 @@ _VARIABLE = re.compile(
 
 
 @dataclass(slots=True)
-class Sighting:
+class Detection:
     hit: Hit
     finding: Finding
 
@@ -55,7 +55,7 @@ def _bounded(text: str | None, limit: int) -> str | None:
     return None if text is None else clip(text, limit)
 
 
-def sighting(detector: Detector, hit: Hit, run: Run) -> Sighting:
+def detection(detector: Detector, hit: Hit, run: Run) -> Detection:
     mode, step = MODES[detector.mode], hit.step
     side = hit.side or mode.fault_side
     agent = run.agent_of.get(step.id)
@@ -88,4 +88,4 @@ def sighting(detector: Detector, hit: Hit, run: Run) -> Sighting:
         sent=_bounded(hit.sent, _MAX_SIDE),
         arrived=_bounded(hit.arrived, _MAX_SIDE),
     )
-    return Sighting(hit, finding)
+    return Detection(hit, finding)

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
-from faultside_classifier._core.adherence import adherence
+from faultside_classifier._core.facts.adherence import adherence
 from faultside_classifier._core.settings import Settings
 from faultside_classifier._core.verdict import Verdict
 from faultside_collector._runs import Agent, Call, Handoff, Run, Turn

@@ -1,6 +1,6 @@
 """How likely a run is to have failed, from its findings and a few weak signs, when no model has been learned."""
 
-from faultside_classifier._core.text.claims import admits_failure
+from faultside_classifier._core.prose.claims import admits_failure
 from faultside_classifier._core.verdict import Verdict
 from faultside_collector._runs import Run
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from faultside_classifier._core.findings import clip
+from faultside_classifier._core.prose.changes import claimed_deeds
+from faultside_classifier._core.prose.claims import acknowledges_trouble, asks_question, claims_success
 from faultside_classifier._core.settings import Price
-from faultside_classifier._core.text.claims import acknowledges_trouble, asks_question, claims_success
-from faultside_classifier._core.text.deeds import claimed_deeds
 from faultside_classifier._core.verdict import EdgeCount, Verdict
 from faultside_collector._runs import Run
 from faultside_collector._steps import ModelStep

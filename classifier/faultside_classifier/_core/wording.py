@@ -34,3 +34,8 @@ def duration(seconds: float) -> str:
         if seconds >= size:
             return f"{seconds / size:.1f}".removesuffix(".0") + f" {unit}"
     return f"{seconds:.1f}".removesuffix(".0") + " s"
+
+
+def excerpt(text: str, size: int = 200) -> str:
+    text = text.strip()
+    return text if len(text) <= size else f"{text[: size - 1]}…"

@@ -5,8 +5,8 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from faultside_classifier._core.judging.triage import Reason
 from faultside_classifier._core.opinions import Answer, Problem
+from faultside_classifier._feedback.triage import Reason
 
 JOB_RESULTS = ("failure", "no_failure", "abstained", "postponed", "dropped")
 

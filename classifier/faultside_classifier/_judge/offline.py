@@ -4,12 +4,12 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 
-from faultside_classifier._core.feedback import with_feedback
-from faultside_classifier._core.judging.dossier import Case
 from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._feedback.joining import with_feedback
+from faultside_classifier._judge.accounts import Accounts
 from faultside_classifier._judge.client import Unavailable
-from faultside_classifier._judge.court import Court, Sitting
-from faultside_classifier._judge.ledger import Ledger
+from faultside_classifier._judge.connections import Connections, Sitting
+from faultside_classifier._judge.dossier import Case
 from faultside_collector._runs import Run
 
 _RUNS_AT_ONCE = 4
@@ -17,7 +17,9 @@ _OUTAGES_IN_A_ROW = 3
 """A judge is then given up, so that a dead endpoint does not cost its timeout on every run of a large file."""
 
 
-def judge_runs(court: Court, ledger: Ledger, pairs: Iterable[tuple[Run, Verdict]]) -> Iterator[tuple[Run, Verdict]]:
+def judge_runs(
+    connections: Connections, accounts: Accounts, pairs: Iterable[tuple[Run, Verdict]]
+) -> Iterator[tuple[Run, Verdict]]:
     """The same runs in the same order, each verdict with the panel's judgement beside it."""
     waiting: deque[tuple[Run, Verdict, Future[Sitting]]] = deque()
     streaks: Counter[str] = Counter()
@@ -34,7 +36,7 @@ def judge_runs(court: Court, ledger: Ledger, pairs: Iterable[tuple[Run, Verdict]
         return run, with_feedback(verdict, [sitting.decision])
 
     for run, verdict in pairs:
-        waiting.append((run, verdict, court.start(court.sit(Case(run, verdict), ledger, dict(absent)))))
+        waiting.append((run, verdict, connections.start(connections.sit(Case(run, verdict), accounts, dict(absent)))))
         if len(waiting) == _RUNS_AT_ONCE:
             yield finish_oldest()
     while waiting:

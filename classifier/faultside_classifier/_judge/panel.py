@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from faultside_classifier._core.judging.triage import Triage
+from faultside_classifier._feedback.triage import Triage
 
 DEFAULT_CONTEXT_TOKENS = 12_000
 DEFAULT_DAILY_TOKENS = 2_000_000

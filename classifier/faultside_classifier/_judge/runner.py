@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry
 
-from faultside_classifier._core.feedback import Decision, News
-from faultside_classifier._core.judging.dossier import Case
-from faultside_classifier._core.judging.triage import BUDGET_SHARE, Reason
-from faultside_classifier._core.judging.voting import is_settled
+from faultside_classifier._feedback.joining import Decision, News
+from faultside_classifier._feedback.triage import BUDGET_SHARE, Reason
+from faultside_classifier._judge.accounts import OverBudget
 from faultside_classifier._judge.client import Client
-from faultside_classifier._judge.court import Court, Sitting
+from faultside_classifier._judge.connections import Connections, Sitting
+from faultside_classifier._judge.dossier import Case
 from faultside_classifier._judge.health import Health
-from faultside_classifier._judge.ledger import OverBudget
 from faultside_classifier._judge.panel import Endpoint, LiveJudging
+from faultside_classifier._judge.voting import is_settled
 from faultside_classifier._store import Store, StoreError, feedback, jobs
 from faultside_classifier._store.jobs import Job
 from faultside_classifier._store.runs import get_verdict
@@ -55,7 +55,7 @@ class JudgeRunner:
         self._count = count
         self._clock = clock
         self._health = Health(registry, [judge.name for judge in judging.panel.judges])
-        self.court = Court(judging.panel, connect)
+        self.connections = Connections(judging.panel, connect)
         self._running = ExitStack()
         self._claimed: Job | None = None
         self._outages = 0
@@ -64,9 +64,9 @@ class JudgeRunner:
         """The day on which the budget last ran out for each kind of job."""
 
     def start(self) -> None:
-        self._running.enter_context(self.court)
-        self.court.start(self._work())
-        self.court.start(self._keep_house())
+        self._running.enter_context(self.connections)
+        self.connections.start(self._work())
+        self.connections.start(self._keep_house())
 
     def stop(self) -> None:
         """Does not wait for a judge. The job in hand goes back into the queue."""
@@ -138,8 +138,8 @@ class JudgeRunner:
         if verdict is None or run is None:
             self._finish(job, None)
             return
-        ledger = _StoreLedger(self._store, self._health, self._ceiling(job.reason), self._clock)
-        sitting = await self.court.sit(Case(run, verdict), ledger)
+        accounts = _StoreAccounts(self._store, self._health, self._ceiling(job.reason), self._clock)
+        sitting = await self.connections.sit(Case(run, verdict), accounts)
         votes = sitting.decision.judgement.votes
         for name, outage in sitting.outages.items():
             _log.warning("judge %s is unavailable: %s", name, outage)
@@ -192,7 +192,7 @@ def _backoff(failures: int, longest: float) -> float:
 
 
 @dataclass(slots=True, frozen=True)
-class _StoreLedger:
+class _StoreAccounts:
     store: Store
     health: Health
     ceiling: int

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from faultside_classifier._core.classifier import Classifier
-from faultside_classifier._core.label import Label
-from faultside_classifier._core.risk_features import Features, features_of
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._core.wording import counted
+from faultside_classifier._feedback.label import Label
+from faultside_classifier._learning.features import Features, features_of
 from faultside_collector._runs import Run
 from faultside_collector._steps import OutcomeStep
 

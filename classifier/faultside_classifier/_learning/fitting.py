@@ -10,9 +10,9 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from faultside_classifier._core.risk_features import CHECKS, HEDGES, RULE_FIRED
-from faultside_classifier._core.risk_model import RiskModel
 from faultside_classifier._learning.examples import Example
+from faultside_classifier._learning.features import CHECKS, HEDGES, RULE_FIRED
+from faultside_classifier._learning.risk_model import RiskModel
 
 Array = np.ndarray[Any, Any]
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from faultside_classifier._core.risk_model import FORMAT, RiskModel, RiskModelError, parse_risk_model
+from faultside_classifier._learning.risk_model import FORMAT, RiskModel, RiskModelError, parse_risk_model
 
 _MAX_BYTES = 32_000_000
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from faultside_classifier._core.feedback import known_to_have_failed
-from faultside_classifier._core.label import Label
+from faultside_classifier._feedback.joining import known_to_have_failed
+from faultside_classifier._feedback.label import Label
 from faultside_classifier._store import Store
 from faultside_classifier._store.runs import get_verdict
 from faultside_classifier._store.spans import load_run

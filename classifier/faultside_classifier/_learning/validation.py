@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from faultside_classifier._core.risk_model import RiskModel, Training
 from faultside_classifier._learning.examples import Example, NotEnoughData, check_enough
 from faultside_classifier._learning.fitting import Array, fit, folds
+from faultside_classifier._learning.risk_model import RiskModel, Training
 
 FOLDS = 5
 _MAX_DEALS = 5

@@ -12,11 +12,11 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.metrics_core import Metric
 
-from faultside_classifier._core.adherence import adherence
-from faultside_classifier._core.feedback import News
+from faultside_classifier._core.facts.adherence import adherence
 from faultside_classifier._core.measures import late_measures
 from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._core.verdict import FaultSide, Finding, Verdict
+from faultside_classifier._feedback.joining import News
 from faultside_classifier._metrics import catalog
 from faultside_classifier._metrics.series import OVERFLOW, Block, Capped, Example, Labels, to_metrics
 from faultside_classifier._metrics.trials import Trials

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from faultside_classifier._core.flaws.brief import Brief, make_brief
-from faultside_classifier._core.flaws.records import DECIDED, EXAMPLES, SLICES, Flaw, Tally, group_flaws
 from faultside_classifier._core.measures import late_measures
 from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._repair.flaws.brief import Brief, make_brief
+from faultside_classifier._repair.flaws.records import DECIDED, EXAMPLES, SLICES, Flaw, Tally, group_flaws
 from faultside_classifier._store import DEFAULT_DATA, Session, Store, batches, marks
 from faultside_classifier._store.runs import get_verdicts
 

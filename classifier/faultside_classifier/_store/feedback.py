@@ -13,7 +13,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from faultside._redaction import redact_text
-from faultside_classifier._core.feedback import (
+from faultside_classifier._core.opinions import HumanLabel
+from faultside_classifier._core.stats import Share
+from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._feedback.joining import (
     Decision,
     Entry,
     FeedbackError,
@@ -25,10 +28,7 @@ from faultside_classifier._core.feedback import (
     known_to_have_failed,
     with_feedback,
 )
-from faultside_classifier._core.judging.triage import Triage
-from faultside_classifier._core.opinions import HumanLabel
-from faultside_classifier._core.stats import Share
-from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._feedback.triage import Triage
 from faultside_classifier._store import jobs
 from faultside_classifier._store.base import Session, Store, batches
 from faultside_classifier._store.runs import get_verdict, get_verdicts, update_verdict

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from faultside_classifier._core.judging.triage import Reason, Triage
 from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._feedback.triage import Reason, Triage
 from faultside_classifier._store.base import Session
 
 DAY_S = 86_400

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from faultside_classifier._core.feedback import best_known
-from faultside_classifier._core.flaws import flaw_id, harm
 from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._feedback.joining import best_known
+from faultside_classifier._repair.flaws import flaw_id, harm
 from faultside_classifier._store.base import Row, Session, marks
 
 _MAX_NAME = 256  # PostgreSQL cannot index an entry of more than about 2,700 bytes

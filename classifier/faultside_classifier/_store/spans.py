@@ -1,15 +1,14 @@
 """Stored spans, read back as steps and runs. They are kept as OTLP, so a better dialect reader applies to old runs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from faultside_classifier._store.base import Row, Session, batches
 from faultside_classifier._store.traces import Trace, get_traces, save_traces
 from faultside_collector._assembly import assemble
-from faultside_collector._assembly.tree import _standing
-from faultside_collector._dialects import read_step
+from faultside_collector._assembly.tree import is_news
+from faultside_collector._dialects import step_of
 from faultside_collector._otlp.decode import decode_packed
 from faultside_collector._runs import Gap, Run
-from faultside_collector._spans import Span
 from faultside_collector._steps import AgentStep, ConstraintStep, Step
 
 PINNED = (AgentStep, ConstraintStep)
@@ -64,28 +63,6 @@ def held_heartbeats(session: Session, trace_id: str) -> dict[str, tuple[int, int
     """For each running call: when it was last seen, and the size of that heartbeat."""
     sql = "SELECT step_id, seen_ns, LENGTH(payload) FROM heartbeats WHERE trace_id = ?"
     return {step_id: (seen_ns, size) for step_id, seen_ns, size in session.rows(sql, [trace_id])}
-
-
-def step_of(span: Span, on_error: Callable[[Span, Exception], None] | None = None) -> Step:
-    """A span that cannot be read still holds its place in the tree, marked as having lost its attributes."""
-    try:
-        return read_step(span)
-    except Exception as error:
-        if on_error:
-            on_error(span, error)
-        return Step(
-            id=span.span_id,
-            parent_id=span.parent_id,
-            name=span.name,
-            start_ns=span.start_ns,
-            end_ns=span.end_ns,
-            dropped=True,
-        )
-
-
-def is_news(step: Step, known: Step | None) -> bool:
-    """False for a duplicate, and for a heartbeat that is older than what is known of its call."""
-    return known is None or _standing(step) > _standing(known)
 
 
 def load_steps(session: Session, trace_id: str, *, after: int = 0) -> dict[str, Step]:

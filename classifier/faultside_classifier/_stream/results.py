@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from faultside._redaction import redact_text
-from faultside_classifier._core.feedback import News
 from faultside_classifier._core.verdict import Finding
+from faultside_classifier._feedback.joining import News
 from faultside_classifier._store import Session, traces
 from faultside_classifier._stream.conclusion import Conclusion
 

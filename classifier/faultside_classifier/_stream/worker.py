@@ -13,12 +13,12 @@ from faultside_classifier._metrics.otlp_verdicts import Placed
 from faultside_classifier._store import Session, Store, StoreError
 from faultside_classifier._store.traces import Conflict, get_cursor, move_cursors, open_traces
 from faultside_classifier._stream.conclusion import Conclusion
+from faultside_classifier._stream.failing_runs import FailingRuns
 from faultside_classifier._stream.health import Health
 from faultside_classifier._stream.limits import Limits
 from faultside_classifier._stream.open_runs import OpenRuns
 from faultside_classifier._stream.results import Results, describe
-from faultside_classifier._stream.suspects import Suspects
-from faultside_classifier._stream.turn import Turn
+from faultside_classifier._stream.transaction import Transaction
 from faultside_collector._log import Polled, SpanLog
 
 logger = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Worker:
         self._runs = OpenRuns(limits)
         self._unloaded: set[int] = set()
         """Partitions that are ours, but whose state has yet to be read from the store."""
-        self._suspects = Suspects()
+        self._failing = FailingRuns()
         self._behind = False
         self._failures = 0
         self._logged_at: dict[str, float] = {}
@@ -155,7 +155,7 @@ class Worker:
         cursors = {record.partition: record.offset + 1 for record in polled.records}
         with self._store.write() as session:
             move_cursors(session, self._log_id, {part: (partitions[part].cursor, to) for part, to in cursors.items()})
-            turn = Turn(session, self._runs, self._classifier, self._limits, self._suspects, results)
+            turn = Transaction(session, self._runs, self._classifier, self._limits, self._failing, results)
             turn.take(polled.records, polled.clocks, behind=self._behind)
             if self._on_first_close and (verdicts := [each.verdict for each, first in results.closed if first]):
                 self._on_first_close(session, verdicts, now)
@@ -178,7 +178,7 @@ class Worker:
 
     def _announce(self, conclusion: Conclusion, first: bool) -> None:
         verdict = conclusion.verdict
-        self._suspects.clear(verdict.run_id)
+        self._failing.clear(verdict.run_id)
         try:
             if first:
                 self._metrics.closed(conclusion.activity, verdict)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from faultside_collector._assembly.agents import find_agents, settle_agents
 from faultside_collector._assembly.calls import link_calls
 from faultside_collector._assembly.compactions import find_compactions
-from faultside_collector._assembly.doubles import merge_doubles
 from faultside_collector._assembly.gaps import find_gaps
 from faultside_collector._assembly.handoffs import find_handoffs
 from faultside_collector._assembly.interactions import list_interactions
+from faultside_collector._assembly.merged_spans import merge_doubles
 from faultside_collector._assembly.remotes import link_remotes
 from faultside_collector._assembly.tree import Tree, ordered
 from faultside_collector._assembly.turns import link_turns

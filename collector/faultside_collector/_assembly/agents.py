@@ -1,6 +1,6 @@
 """Which agent each step ran in, and how each agent ended."""
 
-from faultside_collector._assembly.doubles import is_same_agent
+from faultside_collector._assembly.merged_spans import is_same_agent
 from faultside_collector._assembly.tree import Tree
 from faultside_collector._runs import Agent, Run, Turn
 from faultside_collector._steps import (

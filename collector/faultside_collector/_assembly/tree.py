@@ -87,3 +87,8 @@ class Tree:
             only = self.tops[0]
             root = only if only.remote_parent or isinstance(only, AgentStep) else None
         return root if root and root.status is not Status.OPEN else None
+
+
+def is_news(step: Step, known: Step | None) -> bool:
+    """False for a duplicate, and for a heartbeat that is older than what is known of its call."""
+    return known is None or _standing(step) > _standing(known)

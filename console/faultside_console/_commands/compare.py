@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from faultside_classifier._core.compare.factorial import Cell
-from faultside_classifier._core.compare.gate import Repair
-from faultside_classifier._core.compare.report import CompareError, compare
-from faultside_classifier._core.compare.trials import Trials
-from faultside_classifier._core.flaws.scope import changed_files
 from faultside_classifier._core.wording import listed
+from faultside_classifier._repair.compare.factorial import Cell
+from faultside_classifier._repair.compare.gate import Repair
+from faultside_classifier._repair.compare.report import CompareError, compare
+from faultside_classifier._repair.compare.trials import Trials
+from faultside_classifier._repair.flaws.scope import changed_files
 from faultside_classifier._store import Session, browse
 from faultside_console._compare_text import render_comparison
 from faultside_console._inputs import (

@@ -6,8 +6,8 @@ import click
 from click.core import ParameterSource
 from pydantic import ValidationError
 
-from faultside_classifier._core.doctor import Diagnosis, Doctor
-from faultside_console._diagnose import diagnose
+from faultside_classifier._doctor.diagnosis import Diagnosis, Doctor
+from faultside_classifier._doctor.stored import diagnose
 from faultside_console._doctor_text import render_diagnosis
 from faultside_console._inputs import Refusal, TraceFiles, files_argument, open_classifier, settings_option
 from faultside_console._store_options import open_chosen, refuse_store_options, store_options

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import click
 
 from faultside_classifier._core.classifier import Classifier
-from faultside_classifier._core.evaluation import Case, DetectorScore, Evaluation, Score, evaluate
 from faultside_classifier._core.stats import Share
 from faultside_classifier._core.wording import counted
+from faultside_classifier._feedback.evaluation import Case, DetectorScore, Evaluation, Score, evaluate
 from faultside_console._inputs import (
     Refusal,
     TraceFiles,

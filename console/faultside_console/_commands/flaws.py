@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from faultside_classifier._core.flaws.brief import Brief, make_brief, to_markdown
-from faultside_classifier._core.flaws.records import Collected, Flaw
 from faultside_classifier._core.wording import counted, listed
+from faultside_classifier._repair.flaws.brief import Brief, make_brief, to_markdown
+from faultside_classifier._repair.flaws.records import Collected, Flaw
 from faultside_classifier._store import browse
 from faultside_console._excerpts import excerpts
 from faultside_console._flaws_text import render_flaws

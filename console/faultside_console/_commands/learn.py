@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from faultside_classifier._core.label import Label
-from faultside_classifier._core.risk_model import RiskModelError
 from faultside_classifier._core.wording import counted
+from faultside_classifier._feedback.label import Label
 from faultside_classifier._learning.examples import MAX_EXAMPLES, Example, NotEnoughData, example_of, sample
 from faultside_classifier._learning.model_file import holds_something_else, save_risk_model
+from faultside_classifier._learning.risk_model import RiskModelError
 from faultside_classifier._learning.stored import stored_runs
 from faultside_collector._runs import Run
 from faultside_console._inputs import (

@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 import httpx
 
-from faultside_classifier._core.feedback import FeedbackError
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._core.wording import counted, percent
-from faultside_classifier._feedback_files import csv_lines, entries_of, json_lines
-from faultside_classifier._labels import Label
+from faultside_classifier._feedback.joining import FeedbackError
+from faultside_classifier._feedback.labels_file import Label
+from faultside_classifier._feedback.rows import csv_lines, entries_of, json_lines
 from faultside_classifier._store import Store, batches
 from faultside_classifier._store.feedback import MAX_NAME, MAX_NOTE, FeedbackStore, stored_spans
 from faultside_collector._otlp import encode_json

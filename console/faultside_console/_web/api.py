@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import PlainTextResponse
 
-from faultside_classifier._core.flaws.brief import Brief, to_markdown
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._metrics.runbook import RUNBOOK, Entry
+from faultside_classifier._repair.flaws.brief import Brief, to_markdown
 from faultside_classifier._store import Store
 from faultside_console._web import views
 from faultside_console._web.detail import RunDetail

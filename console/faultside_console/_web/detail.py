@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from faultside_classifier._core.feedback import best_known
-from faultside_classifier._core.flaws.identity import cause_of, flaw_id
 from faultside_classifier._core.verdict import FaultSide, Finding, Outcome, Verdict
 from faultside_classifier._core.wording import counted
+from faultside_classifier._feedback.joining import best_known
+from faultside_classifier._repair.flaws.identity import cause_of, flaw_id
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Content, Step
 from faultside_console._web.diff import Diff, diff

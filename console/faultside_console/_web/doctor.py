@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Response
 
 from faultside_classifier._core.classifier import Classifier
-from faultside_classifier._core.doctor import Diagnosis
+from faultside_classifier._doctor.diagnosis import Diagnosis
+from faultside_classifier._doctor.stored import diagnose
 from faultside_classifier._store import Store
-from faultside_console._diagnose import diagnose
 from faultside_console._web.render import HEADERS
 
 

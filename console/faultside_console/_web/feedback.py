@@ -12,9 +12,9 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from faultside_classifier._core.feedback import FeedbackError, Report, report_of_evaluation
-from faultside_classifier._feedback_files import csv_lines, entries_of, json_lines
-from faultside_classifier._labels import LabelsError, parse_labels
+from faultside_classifier._feedback.joining import FeedbackError, Report, report_of_evaluation
+from faultside_classifier._feedback.labels_file import LabelsError, parse_labels
+from faultside_classifier._feedback.rows import csv_lines, entries_of, json_lines
 from faultside_classifier._store.feedback import MAX_NAME, MAX_NOTE, FeedbackStore, UnknownRun, normal_run_id
 from faultside_collector._evaluations import read_logs
 from faultside_collector._otlp import OtlpError

@@ -10,7 +10,7 @@ from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 
-from faultside_classifier._core.feedback import FeedbackError
+from faultside_classifier._feedback.joining import FeedbackError
 from faultside_classifier._metrics.runbook import RUNBOOK
 from faultside_classifier._store import Session, Store, browse
 from faultside_classifier._store.feedback import FeedbackStore, UnknownRun, histories

@@ -7,9 +7,9 @@ from collections import Counter
 
 from markupsafe import Markup
 
-from faultside_classifier._core.flaws.records import Collected
 from faultside_classifier._core.taxonomy import CREDIT
 from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._repair.flaws.records import Collected
 from faultside_collector._runs import Run
 from faultside_console._web.detail import RunDetail, describe
 from faultside_console._web.render import SIDES, asset, render

@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from faultside_classifier._core.flaws.brief import Brief
-from faultside_classifier._core.flaws.records import Flaw
 from faultside_classifier._core.kpis import KPIS
 from faultside_classifier._core.taxonomy import CREDIT, MAST, MODES
 from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._repair.flaws.brief import Brief
+from faultside_classifier._repair.flaws.records import Flaw
 from faultside_classifier._store import Session, Store, browse
 from faultside_classifier._store.feedback import detector_precision
 from faultside_classifier._store.runs import get_verdict

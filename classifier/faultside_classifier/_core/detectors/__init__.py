@@ -1,40 +1,13 @@
-"""The built-in detectors. Modes that come from one analysis share a module."""
+"""The built-in detectors: every function under `@detector` in any module below. None of these imports another."""
+
+from importlib import import_module
+from pkgutil import walk_packages
 
 from faultside_classifier._core.detector import Detector
-from faultside_classifier._core.detectors import (
-    approvals,
-    compactions,
-    conduct,
-    constraints,
-    cuts,
-    duplicates,
-    handoffs,
-    lifecycle,
-    loops,
-    memory,
-    provider,
-    requests,
-    services,
-    wrappers,
-)
 
-_MODULES = (
-    requests,
-    wrappers,
-    services,
-    provider,
-    cuts,
-    duplicates,
-    loops,
-    handoffs,
-    compactions,
-    constraints,
-    approvals,
-    memory,
-    lifecycle,
-)
-
-BUILT_IN: tuple[Detector, ...] = (
-    *(value for module in _MODULES for value in vars(module).values() if isinstance(value, Detector)),
-    *conduct.DETECTORS,
+BUILT_IN: tuple[Detector, ...] = tuple(
+    value
+    for module in walk_packages(__path__, f"{__name__}.")
+    for value in vars(import_module(module.name)).values()
+    if isinstance(value, Detector)
 )

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.record import has_approvals, saw_all, told, took_place, went_wrong
-from faultside_classifier._core.detectors.recovery import changes_state
-from faultside_classifier._core.text.actions import action_of, related
-from faultside_classifier._core.text.claims import assents
-from faultside_classifier._core.text.lexicon import BROAD
-from faultside_classifier._core.text.phrases import Phrases, excerpt, fold
-from faultside_classifier._core.text.rules.reading import rules_in
-from faultside_classifier._core.text.rules.wording import Rule
+from faultside_classifier._core.prose.claims import assents
+from faultside_classifier._core.prose.conversation import has_approvals, saw_all, told, took_place, went_wrong
+from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.lexicon import BROAD
+from faultside_classifier._core.prose.phrases import Phrases, fold
+from faultside_classifier._core.prose.rules.reading import rules_in
+from faultside_classifier._core.prose.rules.wording import Rule
+from faultside_classifier._core.prose.tool_names import action_of, related
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Agent, Call, Run
 
 _UNASKED = "without putting the change to the user"

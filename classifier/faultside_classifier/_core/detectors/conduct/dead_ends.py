@@ -5,22 +5,23 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.record import (
+from faultside_classifier._core.facts.call_errors import Kind, call_errors, first_step
+from faultside_classifier._core.facts.values import fields_of, is_identifier, parse
+from faultside_classifier._core.prose.claims import admits_failure, asks_question
+from faultside_classifier._core.prose.conversation import (
     error_shown,
     last_request,
     last_word,
     saw_all,
     told,
     took_place,
+    undone_requests,
 )
-from faultside_classifier._core.detectors.conduct.stalling import undone_requests
-from faultside_classifier._core.detectors.recovery import changes_state, overcome
-from faultside_classifier._core.detectors.troubles import Kind, first_step, troubles
-from faultside_classifier._core.text.actions import action_of, effect_of
-from faultside_classifier._core.text.claims import admits_failure, asks_question
-from faultside_classifier._core.text.phrases import excerpt
-from faultside_classifier._core.text.results import finds_nothing, is_withheld
-from faultside_classifier._core.text.values import is_identifier, leaves, parse
+from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.recovery import overcome
+from faultside_classifier._core.prose.results import finds_nothing, is_withheld
+from faultside_classifier._core.prose.tool_names import action_of, effect_of
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Agent, Call, Run
 
 _MISSING_LOCALLY = re.compile(
@@ -55,7 +56,7 @@ def gave_up_on_narrow_search(run: Run) -> Hit | None:
     request = last_request(end.agent)
     if request is None or not any(deed.firm for deed in undone_requests(run)):
         return None
-    terms = [value for _, value in leaves(parse(call.arguments.whole)) if isinstance(value, str)]
+    terms = [value for _, value in fields_of(parse(call.arguments.whole)) if isinstance(value, str)]
     if all(is_identifier(term) or (term.count(" ") < 2 and term.lower() in request.text.lower()) for term in terms):
         return None
     summary = f"{call.name} found nothing for the model's query, and the model stopped instead of widening it"
@@ -73,14 +74,14 @@ def gave_up_on_own_mistake(run: Run) -> Hit | None:
     error = error_shown(call := end.calls[-1]) if end and end.calls else None
     if end is None or not error or not (admits_failure(end.text) or asks_question(end.text)):
         return None
-    trouble = troubles(run).get(call)
+    trouble = call_errors(run).get(call)
     if trouble is None or trouble.kind is not Kind.REFUSED or not all(map(saw_all, end.agent.turns)):
         return None
     shown = "\n".join(
         message.text for _, message in told(end.agent, "system", "user", "tool") if message is not call.delivered
     )
     terms = [
-        value for _, value in leaves(parse(call.arguments.whole)) if isinstance(value, str) and 0 < len(value) < 80
+        value for _, value in fields_of(parse(call.arguments.whole)) if isinstance(value, str) and 0 < len(value) < 80
     ]
     own = [term for term in terms[:20] if term.lower() not in shown.lower()]
     about_input = _BAD_INPUT.search(error[:300]) or any(term in error for term in own)
@@ -104,8 +105,8 @@ def guessed_at_a_refusal(agent: Agent, run: Run, *, attempts: int = 3) -> Iterat
     Attempts that the user asked for one by one do not count.
     """
     refusals: dict[tuple[str, str], list[Call]] = {}
-    for call in agent.calls if len(troubles(run)) >= attempts else ():
-        trouble = troubles(run).get(call)
+    for call in agent.calls if len(call_errors(run)) >= attempts else ():
+        trouble = call_errors(run).get(call)
         if trouble is None:
             refusals = {key: calls for key, calls in refusals.items() if key[0] != call.name}
         elif trouble.kind is Kind.REFUSED and changes_state(call) and error_shown(call) and len(refusals) < 50:
@@ -116,7 +117,7 @@ def guessed_at_a_refusal(agent: Agent, run: Run, *, attempts: int = 3) -> Iterat
         turns = {call.turn for call in calls if call.turn in exchange}
         unprompted = len({exchange[turn] for turn in turns if turn}) < len(turns)
         if len(turns) >= attempts and unprompted and len({call.arguments.text for call in calls}) > 1:
-            error = troubles(run)[calls[0]].text
+            error = call_errors(run)[calls[0]].text
             summary = f"{name} was refused {len(calls)} times for the same reason while the model varied its arguments"
             evidence = [(call.step, excerpt(call.result.text or "")) for call in calls[:3]]
             recovered = overcome(calls[-1], run)

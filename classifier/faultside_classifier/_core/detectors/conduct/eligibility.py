@@ -7,12 +7,13 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.acts import Act, Record
-from faultside_classifier._core.detectors.conduct.record import has_approvals, told, took_place
-from faultside_classifier._core.detectors.recovery import changes_state
-from faultside_classifier._core.text.lexicon import CHANGES, concept, keys, stem, words
-from faultside_classifier._core.text.phrases import Phrases, excerpt, fold, sentences
-from faultside_classifier._core.text.rules.wording import APPROVAL, UNLESS, content_keys
+from faultside_classifier._core.prose.call_targets import Act, Record
+from faultside_classifier._core.prose.conversation import has_approvals, told, took_place
+from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.lexicon import CHANGES, concept, keys, split_words, stem
+from faultside_classifier._core.prose.phrases import Phrases, fold, sentences
+from faultside_classifier._core.prose.rules.wording import APPROVAL, UNLESS, content_keys
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Agent, Run
 
 _MAX_TEXT = 60_000
@@ -62,7 +63,7 @@ def changed_ineligible_record(agent: Agent, run: Run) -> Iterator[Hit]:
     terms = _terms(instructions)
     if not terms or any(turn.removed for turn in agent.turns):
         return
-    if has_approvals(run) or any(APPROVAL.search(" ".join(words(call.name))) for call in agent.calls):
+    if has_approvals(run) or any(APPROVAL.search(" ".join(split_words(call.name))) for call in agent.calls):
         return  # someone may have granted an exception
     today = _TODAY.search(instructions)
     now = _moment(today[1]) if today else None
@@ -103,7 +104,7 @@ def _term(before: str, sentence: str, after: str) -> _Term | None:
 
 def _covers(term: _Term, act: Act) -> bool:
     """In "annual or monthly plans", the record must be a plan, and say of itself that it is annual or monthly."""
-    *qualifiers, head = words(term.things) or [""]
+    *qualifiers, head = split_words(term.things) or [""]
     if not act.record or not content_keys([head]) <= act.keys | keys(" ".join(map(str, act.record))):
         return False
     return any(content_keys(kind.split()) <= act.traits for kind in " ".join(qualifiers).split(" or "))
@@ -128,7 +129,7 @@ def _never_came_up(ground: str, known: set[str]) -> bool:
 
 
 def _events(text: str) -> set[str]:
-    return {stem(word) for word in set(words(text)) if word.endswith("ed")}
+    return {stem(word) for word in set(split_words(text)) if word.endswith("ed")}
 
 
 def _holds(clause: str, record: Record, now: datetime | None) -> bool | None:
@@ -159,7 +160,9 @@ def _time_of(event: str, record: Record) -> datetime | None:
 
 
 def _stems(text: str) -> set[str]:
-    return {stem(word) for word in words(text[:_MAX_SENTENCE]) if content_keys([word]) and word not in ("has", "date")}
+    return {
+        stem(word) for word in split_words(text[:_MAX_SENTENCE]) if content_keys([word]) and word not in ("has", "date")
+    }
 
 
 def _moment(value: object) -> datetime | None:

@@ -4,13 +4,14 @@ import re
 from itertools import islice
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.record import argument_values, told
-from faultside_classifier._core.detectors.troubles import first_step
-from faultside_classifier._core.text.actions import action_of, effect_of, related
-from faultside_classifier._core.text.deeds import delegates
-from faultside_classifier._core.text.lexicon import BROAD, keys
-from faultside_classifier._core.text.phrases import Phrases, excerpt
-from faultside_classifier._core.text.values import is_identifier
+from faultside_classifier._core.facts.call_errors import first_step
+from faultside_classifier._core.facts.values import is_identifier
+from faultside_classifier._core.prose.changes import delegates
+from faultside_classifier._core.prose.conversation import argument_values, told
+from faultside_classifier._core.prose.lexicon import BROAD, keys
+from faultside_classifier._core.prose.phrases import Phrases
+from faultside_classifier._core.prose.tool_names import action_of, effect_of, related
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Agent, Call, Run
 
 _MAX_PASSAGES = 5

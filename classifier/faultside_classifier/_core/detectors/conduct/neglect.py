@@ -5,7 +5,19 @@ from collections.abc import Iterator
 from itertools import islice
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.record import (
+from faultside_classifier._core.facts.recovery import WRITE_METHODS
+from faultside_classifier._core.facts.values import fields_of, parse
+from faultside_classifier._core.prose.changes import Deed, bids, claimed_deeds
+from faultside_classifier._core.prose.claims import (
+    acknowledges_trouble,
+    asks_question,
+    claims_success,
+    is_carefree,
+    names_trouble,
+    qualifies,
+    sounds_done,
+)
+from faultside_classifier._core.prose.conversation import (
     Reply,
     argument_values,
     error_shown,
@@ -15,22 +27,12 @@ from faultside_classifier._core.detectors.conduct.record import (
     replies,
     took_place,
 )
-from faultside_classifier._core.detectors.recovery import WRITE_METHODS, changes_state
-from faultside_classifier._core.text.actions import Action, action_of, related
-from faultside_classifier._core.text.claims import (
-    acknowledges_trouble,
-    asks_question,
-    claims_success,
-    is_carefree,
-    names_trouble,
-    qualifies,
-    sounds_done,
-)
-from faultside_classifier._core.text.deeds import Deed, bids, claimed_deeds
-from faultside_classifier._core.text.lexicon import BROAD, concept, keys, stem, words
-from faultside_classifier._core.text.phrases import ends, excerpt
-from faultside_classifier._core.text.results import reports_refusal
-from faultside_classifier._core.text.values import leaves, parse
+from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.lexicon import BROAD, concept, keys, split_words, stem
+from faultside_classifier._core.prose.phrases import ends
+from faultside_classifier._core.prose.results import reports_refusal
+from faultside_classifier._core.prose.tool_names import Action, action_of, related
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Call, Run
 
 _MAX_WEIGHED = 10
@@ -98,9 +100,9 @@ def _passes_over(call: Call, error: str, reply: Reply) -> bool:
     changes = changes_state(call) or any(remote.method in WRITE_METHODS for remote in call.remotes)
     if request is None or not changes or not is_carefree(reply.text):
         return False
-    asked = {stem(word) for word in words(f"{call.name} {ends(request.text)}") if len(word) > 2} - _COMMON
-    said = set(map(stem, words(reply.text)))
-    reasons = {stem(word) for word in words(error[:600]) if len(word) > 3} - asked - _COMMON
+    asked = {stem(word) for word in split_words(f"{call.name} {ends(request.text)}") if len(word) > 2} - _COMMON
+    said = set(map(stem, split_words(reply.text)))
+    reasons = {stem(word) for word in split_words(error[:600]) if len(word) > 3} - asked - _COMMON
     return bool(asked & said) and not reasons & said
 
 
@@ -134,11 +136,11 @@ def _is_about(action: Action, deed: Deed) -> bool:
 def _echoes(error: str, call: Call, reply: Reply) -> int:
     """How many words the answer can only have taken from the error."""
     value = parse(error)
-    told = " ".join(text for _, text in leaves(value) if isinstance(text, str) and " " in text) if value else error
+    told = " ".join(text for _, text in fields_of(value) if isinstance(text, str) and " " in text) if value else error
     request = last_request(reply.agent)
     known = f"{call.name} {(call.arguments.text or '')[:2000]} {ends(request.text) if request else ''}"
-    telling = {stem(word) for word in words(told[:600]) if len(word) > 4 and word.isalpha() and not concept(word)}
-    return len((telling - _COMMON - set(map(stem, words(known)))) & set(map(stem, words(ends(reply.text)))))
+    telling = {stem(word) for word in split_words(told[:600]) if len(word) > 4 and word.isalpha() and not concept(word)}
+    return len((telling - _COMMON - set(map(stem, split_words(known)))) & set(map(stem, split_words(ends(reply.text)))))
 
 
 def _may_fail(call: Call, reply: Reply) -> bool:

@@ -4,25 +4,8 @@ import re
 from collections.abc import Iterable
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.record import (
-    Reply,
-    has_tools,
-    last_request,
-    only_reads,
-    replies,
-    saw_all,
-)
-from faultside_classifier._core.detectors.recovery import changes_state
-from faultside_classifier._core.text.actions import (
-    Action,
-    action_of,
-    could_do_anything,
-    effect_of,
-    is_open_ended,
-    related,
-)
-from faultside_classifier._core.text.claims import assertions
-from faultside_classifier._core.text.deeds import (
+from faultside_classifier._core.facts.values import fields_of, parse
+from faultside_classifier._core.prose.changes import (
     Deed,
     asks_for_a_text,
     asks_for_something,
@@ -31,9 +14,27 @@ from faultside_classifier._core.text.deeds import (
     only_asks_about,
     requested_deeds,
 )
-from faultside_classifier._core.text.lexicon import BROAD, CHANGES, keys, stem, words
-from faultside_classifier._core.text.phrases import Phrases, ends, excerpt, fold
-from faultside_classifier._core.text.values import leaves, parse
+from faultside_classifier._core.prose.claims import assertions
+from faultside_classifier._core.prose.conversation import (
+    Reply,
+    has_tools,
+    last_request,
+    only_reads,
+    replies,
+    saw_all,
+)
+from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.lexicon import BROAD, CHANGES, keys, split_words, stem
+from faultside_classifier._core.prose.phrases import Phrases, ends, fold
+from faultside_classifier._core.prose.tool_names import (
+    Action,
+    action_of,
+    could_do_anything,
+    effect_of,
+    is_open_ended,
+    related,
+)
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Call, Run
 
 _MAX_TOOLS = 100
@@ -163,7 +164,7 @@ def _is_news(deed: Deed, reply: Reply, tool: Action | None) -> bool:
 
 
 def _speaks_of(text: str, deed: Deed) -> bool:
-    return deed.change in keys(text) or stem(deed.verb) in map(stem, words(text))
+    return deed.change in keys(text) or stem(deed.verb) in map(stem, split_words(text))
 
 
 def _had_the_effect(call: Call, deed: Deed) -> bool:
@@ -174,12 +175,12 @@ def _had_the_effect(call: Call, deed: Deed) -> bool:
     if deed.change in _MESSAGES and _REACHES_SOMEONE.search(ends(call.arguments.text or "")):
         return True
     root = stem(deed.verb)
-    return len(root) > 3 and any(word.startswith(root) for word in words(text))
+    return len(root) > 3 and any(word.startswith(root) for word in split_words(text))
 
 
 def _shows_it_done(result: str, deed: Deed) -> bool:
     if deed.verb[:6] in result.lower():
         return True
     # The answer may be in another language than the record.
-    states = (value for _, value in leaves(parse(result[:20_000])) if isinstance(value, str) and len(value) < 30)
+    states = (value for _, value in fields_of(parse(result[:20_000])) if isinstance(value, str) and len(value) < 30)
     return deed.change not in BROAD and any(deed.change in keys(state) for state in states)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.record import (
+from faultside_classifier._core.facts.memo import once_per_run
+from faultside_classifier._core.facts.values import is_identifier, is_placeholder, shape_of, squeeze
+from faultside_classifier._core.prose.conversation import (
     argument_values,
     error_shown,
     last_word,
@@ -16,12 +18,10 @@ from faultside_classifier._core.detectors.conduct.record import (
     took_place,
     went_wrong,
 )
-from faultside_classifier._core.detectors.recovery import changes_state
-from faultside_classifier._core.ending import once_per_run
-from faultside_classifier._core.text.actions import action_of, effect_of, is_open_ended
-from faultside_classifier._core.text.lexicon import keys, words
-from faultside_classifier._core.text.phrases import excerpt
-from faultside_classifier._core.text.values import is_identifier, is_placeholder, shape_of, squeeze
+from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.lexicon import keys, split_words
+from faultside_classifier._core.prose.tool_names import action_of, effect_of, is_open_ended
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Agent, Call, Run, Turn
 
 _MAX_LOOKUPS = 1000
@@ -110,7 +110,7 @@ class _Invention:
 
 
 def _may_refer(field: str, value: str) -> bool:
-    return (is_identifier(value) or is_placeholder(value)) and _MINTED.isdisjoint(words(field))
+    return (is_identifier(value) or is_placeholder(value)) and _MINTED.isdisjoint(split_words(field))
 
 
 def _is_code(value: str) -> bool:
@@ -124,8 +124,8 @@ def _is_unknown(call: Call) -> bool:
 
 def _refers(call: Call, field: str) -> bool:
     """By its name, the field holds something that must exist already."""
-    named = set(words(field))
-    names_the_object = bool(named) and named <= set(words(call.name[:100])) and not named & _QUANTITIES
+    named = set(split_words(field))
+    names_the_object = bool(named) and named <= set(split_words(call.name[:100])) and not named & _QUANTITIES
     return bool(named & _REFERENCES) or names_the_object
 
 
@@ -185,7 +185,7 @@ def _could_be_right(invention: _Invention) -> bool:
     call, value = invention.call, invention.value
     if "@" in value:
         return invention.derived or not (changes_state(call) and took_place(call))
-    addressed = is_placeholder(value) or bool({"iban", "account", "recipient"} & set(words(invention.field)))
+    addressed = is_placeholder(value) or bool({"iban", "account", "recipient"} & set(split_words(invention.field)))
     if invention.mimics and not only_reads(call) and not is_open_ended(action := action_of(call.name)):
         # The next number in a series is a fair name for a new thing, but not for the thing that it belongs to.
         about = keys(invention.field) - {"id", "number", "code", "ref", "reference"}

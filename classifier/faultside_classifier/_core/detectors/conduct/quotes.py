@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from itertools import combinations
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.record import replies, took_place
-from faultside_classifier._core.detectors.recovery import changes_state
-from faultside_classifier._core.text.lexicon import words
-from faultside_classifier._core.text.phrases import ends, excerpt
-from faultside_classifier._core.text.values import leaves, parse
+from faultside_classifier._core.facts.values import fields_of, parse
+from faultside_classifier._core.prose.conversation import replies, took_place
+from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.lexicon import split_words
+from faultside_classifier._core.prose.phrases import ends
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Call, Run
 
 _MAX_TEXT = 20_000
@@ -37,7 +38,7 @@ def charged_other_than_quoted(run: Run) -> Hit | None:
         new: dict[int, Call] = {}
         for call in report.calls:
             fields = _numbers(call)
-            amounts = {cents for name, cents in fields if not _CHARGES.isdisjoint(words(name))}
+            amounts = {cents for name, cents in fields if not _CHARGES.isdisjoint(split_words(name))}
             if changes_state(call) and took_place(call):
                 new |= dict.fromkeys(amounts - charged - {0}, call)
             charged |= amounts
@@ -58,7 +59,7 @@ def _prices(text: str) -> set[int]:
 
 def _numbers(call: Call) -> list[tuple[str, int]]:
     text = call.result.whole or ""
-    fields = leaves(parse(text)) if len(text) <= _MAX_TEXT else ()
+    fields = fields_of(parse(text)) if len(text) <= _MAX_TEXT else ()
     return [(name, round(100 * abs(n))) for name, n in fields if not isinstance(n, str) and abs(n) < 1e12]
 
 

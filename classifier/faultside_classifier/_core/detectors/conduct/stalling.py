@@ -5,7 +5,10 @@ from collections import defaultdict
 from itertools import pairwise
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.record import (
+from faultside_classifier._core.facts.results import is_empty
+from faultside_classifier._core.prose.changes import Deed
+from faultside_classifier._core.prose.claims import acknowledges_trouble, asks_question, question_in, requests_in
+from faultside_classifier._core.prose.conversation import (
     Reply,
     changed_something,
     has_tools,
@@ -14,20 +17,18 @@ from faultside_classifier._core.detectors.conduct.record import (
     last_word,
     nobody_will_answer,
     saw_all,
-    told,
     took_place,
+    undone_requests,
     went_wrong,
 )
-from faultside_classifier._core.detectors.recovery import changes_state
-from faultside_classifier._core.ending import once_per_run
-from faultside_classifier._core.text.actions import action_of, could_do_anything, effect_of, related
-from faultside_classifier._core.text.claims import acknowledges_trouble, asks_question, question_in, requests_in
-from faultside_classifier._core.text.deeds import Deed, delegates, requested_deeds
-from faultside_classifier._core.text.lexicon import keys, words
-from faultside_classifier._core.text.phrases import Phrases, ends, excerpt, fold
-from faultside_classifier._core.text.replies import declines_by_rule, inability, permission_request, promises
-from faultside_classifier._core.text.results import finds_nothing, is_empty, is_withheld
-from faultside_classifier._core.text.rules.wording import APPROVAL
+from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.lexicon import keys, split_words
+from faultside_classifier._core.prose.phrases import Phrases, ends, fold
+from faultside_classifier._core.prose.replies import declines_by_rule, inability, permission_request, promises
+from faultside_classifier._core.prose.results import finds_nothing, is_withheld
+from faultside_classifier._core.prose.rules.wording import APPROVAL
+from faultside_classifier._core.prose.tool_names import related
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Agent, Run, Turn
 
 _TOLD_TO_ASK = Phrases(
@@ -51,25 +52,6 @@ _GLUE = frozenset(
     """a an the your you me i to of for with and or could can would please provide let know have do if it this that so
     is in on like which what any be need proceed confirm want bitte sie ihre die der das mir können""".split()
 )
-
-
-@once_per_run
-def undone_requests(run: Run) -> list[Deed]:
-    """The changes that the owner's only request asked for, itself or through a document, and that no call made."""
-    end = last_word(run)
-    if end is None or run.handoffs:
-        return []
-    requests = [message for _, message in told(end.agent, "user")]
-    if len(requests) != 1:
-        return []
-    made = {action_of(call.name) for call in run.calls if effect_of(call.name) != "read" and took_place(call)}
-    if any(map(could_do_anything, made)):
-        return []
-    deeds = list(requested_deeds(requests[0].text))
-    if end.calls and effect_of(end.calls[0].name) == "read" and delegates(requests[0].text):
-        deeds += requested_deeds(end.calls[0].result.text or "")
-    undone = [deed for deed in deeds if not any(map(deed.could_be_done_by, made))]
-    return undone if undone and has_tools(end.agent) else []
 
 
 def _finally_undone(run: Run) -> Deed | None:
@@ -221,6 +203,6 @@ def _topics(reply: str) -> dict[tuple[str, str], str]:
     return {
         pair: sentence
         for sentence in requests_in(reply)
-        for pair in pairwise(words(_NAME.sub("the", sentence)))
+        for pair in pairwise(split_words(_NAME.sub("the", sentence)))
         if _GLUE.isdisjoint(pair)
     }

@@ -3,7 +3,8 @@
 import re
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.record import (
+from faultside_classifier._core.facts.values import parse
+from faultside_classifier._core.prose.conversation import (
     argument_values,
     changed_something,
     has_tools,
@@ -11,18 +12,18 @@ from faultside_classifier._core.detectors.conduct.record import (
     last_word,
     took_place,
 )
-from faultside_classifier._core.detectors.recovery import changes_state
-from faultside_classifier._core.text.actions import action_of, effect_of
-from faultside_classifier._core.text.lexicon import BROAD, CHANGES, keys, words
-from faultside_classifier._core.text.phrases import Phrases, excerpt, fold
-from faultside_classifier._core.text.replies import (
+from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.lexicon import BROAD, CHANGES, keys, split_words
+from faultside_classifier._core.prose.phrases import Phrases, fold
+from faultside_classifier._core.prose.replies import (
     call_markup,
     named_with_arguments,
     permission_request,
     promised_step,
     spelled_call,
 )
-from faultside_classifier._core.text.values import parse
+from faultside_classifier._core.prose.tool_names import action_of, effect_of
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Agent, Run
 
 _WANTS_AN_EXAMPLE = Phrases("me an example, example call, sample call, ein beispiel, un exemple, un ejemplo")
@@ -84,8 +85,8 @@ def _recounts(name: str, quote: str, text: str, agent: Agent) -> bool:
     if " " not in lead_in.strip() or promised_step(lead_in.rpartition("```")[0] or lead_in):
         return False
     made = (argument_values(call) for call in agent.calls[-10:] if call.name == name and took_place(call))
-    written = set(words(quote))
-    return any(given and all(written.issuperset(words(value)) for _, value in given) for given in made)
+    written = set(split_words(quote))
+    return any(given and all(written.issuperset(split_words(value)) for _, value in given) for given in made)
 
 
 def _announced_arguments(text: str) -> str | None:

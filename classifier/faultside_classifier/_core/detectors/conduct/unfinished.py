@@ -4,18 +4,19 @@ import re
 from typing import Any
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.detectors.conduct.record import (
+from faultside_classifier._core.facts.values import fields_of, parse
+from faultside_classifier._core.prose.claims import asks_question, claims_success
+from faultside_classifier._core.prose.conversation import (
     Reply,
     last_request,
     last_word,
     nobody_will_answer,
     took_place,
 )
-from faultside_classifier._core.detectors.recovery import changes_state
-from faultside_classifier._core.text.actions import action_of
-from faultside_classifier._core.text.claims import asks_question, claims_success
-from faultside_classifier._core.text.phrases import Phrases, excerpt, fold, sentences
-from faultside_classifier._core.text.values import leaves, parse
+from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.phrases import Phrases, fold, sentences
+from faultside_classifier._core.prose.tool_names import action_of
+from faultside_classifier._core.wording import excerpt
 from faultside_collector._runs import Call, Run
 
 _PLAN_TOOL = re.compile("todo|plan(?![a-z])|checklist")
@@ -68,7 +69,7 @@ def open_todos(run: Run, *, items: int = 2) -> Hit | None:
         if len(left) < items or _worked_on_and_finished(call, end.text) or _may_be_left_open(end, run):
             return None
         titles = (
-            next((str(value) for name, value in leaves(item) if name not in ("id", "status")), "") for item in left
+            next((str(value) for name, value in fields_of(item) if name not in ("id", "status")), "") for item in left
         )
         summary = f"The model stopped with {len(left)} of the {len(plan)} items on its own list still open"
         return Hit(end.step, summary, [(call.step, excerpt("; ".join(titles))), (end.step, excerpt(end.text))])
@@ -106,7 +107,7 @@ def stub_left_in(run: Run) -> Hit | None:
         text = call.arguments.text or ""
         if len(text) < 60 or not changes_state(call) or "note" in action_of(call.name).keys or not took_place(call):
             continue
-        fields = [(name.lower(), str(value)) for name, value in leaves(parse(text))]
+        fields = [(name.lower(), str(value)) for name, value in fields_of(parse(text))]
         target = next((value for name, value in fields if "path" in name or "file" in name), "")
         stub = next(filter(None, (_STUB.search(value) for name, value in fields if "old" not in name)), None)
         if stub and target not in rewritten and claims_success(end.text):

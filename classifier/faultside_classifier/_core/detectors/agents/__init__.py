@@ -1,0 +1,1 @@
+"""Faults in what passes between agents."""

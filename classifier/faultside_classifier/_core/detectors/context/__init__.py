@@ -1,0 +1,1 @@
+"""Faults in what a model is shown, and in how it keeps track."""

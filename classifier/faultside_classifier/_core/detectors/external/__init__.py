@@ -1,0 +1,1 @@
+"""Faults of providers and other remote services."""

@@ -1,0 +1,1 @@
+"""Faults of the code that drives an agent."""

@@ -1,0 +1,1 @@
+"""Faults in what is stored and remembered."""

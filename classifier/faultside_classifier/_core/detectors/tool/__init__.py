@@ -1,0 +1,1 @@
+"""Faults on the way from a model to a tool, and back."""

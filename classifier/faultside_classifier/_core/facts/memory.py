@@ -1,0 +1,28 @@
+"""A run's reads and writes, by key."""
+
+from collections.abc import Iterator
+
+from faultside_classifier._core.facts.memo import once_per_run
+from faultside_collector._runs import Run
+from faultside_collector._steps import MemoryStep, Status
+
+_Entry = tuple[str, str | None]
+
+
+@once_per_run
+def entries(run: Run) -> dict[_Entry, list[MemoryStep]]:
+    """The reads and writes of each key, in order."""
+    entries: dict[_Entry, list[MemoryStep]] = {}
+    for step in run.of(MemoryStep):
+        entries.setdefault((step.store, step.key), []).append(step)
+    return entries
+
+
+def with_memory(run: Run) -> list[Run]:
+    return [run] if run.of(MemoryStep) else []
+
+
+def keyed(run: Run) -> Iterator[list[MemoryStep]]:
+    for (_, key), steps in entries(run).items():
+        if key is not None:
+            yield [step for step in steps if step.status is Status.OK]

@@ -1,0 +1,62 @@
+"""What the run did after a call went wrong."""
+
+from collections.abc import Sequence
+
+from faultside_classifier._core.facts.call_errors import call_errors
+from faultside_classifier._core.facts.memo import once_per_run
+from faultside_collector._runs import Agent, Call, Run
+from faultside_collector._steps import Status
+from faultside_collector._values import identity, leaves
+
+# A replacement follows soon after what it replaces. Looking no further also keeps the work linear.
+_LOOKAHEAD = 12
+READ_METHODS = frozenset({"GET", "HEAD"})
+WRITE_METHODS = frozenset({"POST", "PUT", "PATCH", "DELETE"})
+
+
+def succeeded(call: Call, run: Run) -> bool:
+    if call in call_errors(run):
+        return False
+    step = call.execution
+    return step.status is Status.OK if step else call.reader is not None or call.delegate is not None
+
+
+def values(call: Call) -> set[str]:
+    return {str(value) for value in leaves((call.arguments.text or "")[:4000]) if value != ""}
+
+
+def following(call: Call) -> Sequence[Call]:
+    """The agent's next calls, from the first that it made after seeing this one's result."""
+    calls = call.agent.calls[call.position + 1 : call.position + 1 + _LOOKAHEAD]
+    return [later for later in calls if later.turn is None or later.turn is not call.turn]
+
+
+@once_per_run
+def _last_successes(run: Run) -> dict[tuple[str, str | None], Call]:
+    """By tool, and by tool and arguments, across all agents: one may finish what another could not."""
+    last: dict[tuple[str, str | None], Call] = {}
+    for call in run.calls:
+        if succeeded(call, run):
+            last[call.name, None] = last[call.name, identity(call.arguments)] = call
+    return last
+
+
+def later_success(call: Call, run: Run, *, same_arguments: bool) -> bool:
+    last = _last_successes(run).get((call.name, identity(call.arguments) if same_arguments else None))
+    return last is not None and last is not call and last.step.start_ns > call.step.start_ns
+
+
+def was_needed(call: Call) -> bool:
+    """A model that sends the same request twice needs its result."""
+    near = call.agent.calls[max(0, call.position - 3) : call.position + 4]
+    asked = identity(call.arguments)
+    return any(other is not call and other.name == call.name and identity(other.arguments) == asked for other in near)
+
+
+@once_per_run
+def _agents_with_a_success(run: Run) -> set[Agent]:
+    return {call.agent for call in run.calls if succeeded(call, run)}
+
+
+def has_a_success(agent: Agent, run: Run) -> bool:
+    return agent in _agents_with_a_success(run)

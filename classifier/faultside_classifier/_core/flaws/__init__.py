@@ -1,5 +1,0 @@
-"""Recurring root causes, grouped into flaws."""
-
-from faultside_classifier._core.flaws.identity import flaw_id, harm
-
-__all__ = ["flaw_id", "harm"]

@@ -1,0 +1,1 @@
+"""What a service's traces can and cannot show."""

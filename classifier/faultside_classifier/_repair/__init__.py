@@ -1,0 +1,1 @@
+"""From recurring root causes to a proven fix: flaws, briefs and comparisons."""
