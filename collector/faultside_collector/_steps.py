@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 Role = Literal["system", "user", "assistant", "tool"]
 Component = Literal["local", "external", "third_party"]
+Fidelity = Literal["whole", "cut", "preview", "held", "absent"]
 
 
 class Status(StrEnum):
@@ -34,6 +35,16 @@ class Content:
     """Size of the whole value, where the recorder gave it."""
     cut: bool = False
     """Shortened by the telemetry, not by the harness: what is missing from it proves nothing."""
+    preview: bool = False
+    """A rendering made for the trace, so what is in it proves nothing either. A preview is always `cut`."""
+    held: bool = False
+    """The provider has the value, and the app never saw it."""
+
+    @property
+    def fidelity(self) -> Fidelity:
+        if self.text is None:
+            return "held" if self.held else "absent"
+        return "preview" if self.preview else "cut" if self.cut else "whole"
 
     @property
     def whole(self) -> str | None:
@@ -67,6 +78,15 @@ class ToolRequest:
 
 
 @dataclass(slots=True)
+class HostedCall:
+    """A call that the provider ran by itself, within one reply."""
+
+    request: ToolRequest
+    result: Content = UNRECORDED
+    is_error: bool = False
+
+
+@dataclass(slots=True)
 class Message:
     """One chat message. Each tool result is a message of its own, with the role `tool`."""
 
@@ -79,6 +99,9 @@ class Message:
     reasoning: str = ""
     index: int | None = None
     """Place in a transcript's `messages`."""
+    hosted: Sequence[HostedCall] = ()
+    opaque: bool = False
+    """It has parts that are not text, such as an image, audio or an encrypted summary."""
 
     @property
     def text(self) -> str:
@@ -113,6 +136,7 @@ class Step:
     service: str = ""
     version: str | None = None
     conversation_id: str | None = None
+    user_id: str | None = None
     task: str | None = None
     variant: str | None = None
     location: str | None = None
@@ -131,6 +155,10 @@ class Step:
     history: Sequence[Message] = ()
     """The conversation that an agent was started with, before any trimming."""
     evaluations: Sequence["Evaluation"] = ()
+    alters: Sequence[str] = ()
+    """The kinds of item that the harness says it changes on purpose, here and in the steps below."""
+    stopped_by: str | None = None
+    """The id of the constraint whose guard kept this call from running."""
 
     @property
     def failed(self) -> bool:
@@ -190,6 +218,8 @@ class ToolStep(Step):
     """What the upstream gave the tool's wrapper."""
     raw_error: Error | None = None
     schema: Mapping[str, Any] | None = None
+    writes: bool | None = None
+    """Whether it changes anything, where that was declared."""
     irreversible: bool = False
     idempotent: bool = False
     polling: bool = False
@@ -204,6 +234,7 @@ class RemoteStep(Step):
 
     protocol: Literal["http", "mcp", "rpc", "db"] = "http"
     method: str = ""
+    """The HTTP method, or for a database the statement's verb, in upper case."""
     url: str = ""
     host: str = ""
     code: int | None = None
@@ -229,6 +260,20 @@ class MemoryStep(Step):
     """The version of the entry."""
     age_s: float | None = None
     hit: bool | None = None
+    raw: Content = UNRECORDED
+    """What the store gave the code that read it."""
+    raw_error: Error | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class RetrievalStep(Step):
+    """A search whose documents should reach the model. `input` is the query and `output` all that came back."""
+
+    documents: Sequence[Content] | None = None
+    """None if they were not recorded."""
+    raw: Content = UNRECORDED
+    """What the index gave the code that searched it."""
+    raw_error: Error | None = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -267,7 +312,9 @@ class ConstraintStep(Step):
     max_tokens: int | None = None
     max_cost_usd: float | None = None
     max_seconds: float | None = None
+    max_repeats: int | None = None
     critical: bool = False
+    enforce: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -276,6 +323,8 @@ class ApprovalStep(Step):
     """The tool approved; None approves any."""
     granted: bool = True
     approver: str | None = None
+    arguments: Content = UNRECORDED
+    """The arguments that were approved, by name."""
 
 
 @dataclass(slots=True, kw_only=True)

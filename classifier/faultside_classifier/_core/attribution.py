@@ -54,7 +54,7 @@ def decide(run: Run, detections: Sequence[Detection]) -> Verdict:
 
 
 def _can_decide(seen: Detection, end: Ending) -> bool:
-    if seen.finding.stability != "stable" or seen.hit.recovered or seen.hit.trigger:
+    if seen.finding.stability != "stable" or seen.hit.recovered or seen.hit.trigger or seen.finding.muted:
         return False
     if end.failure is not None:
         return True

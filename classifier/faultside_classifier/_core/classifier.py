@@ -15,9 +15,11 @@ from faultside_classifier._core.risk import rule_risk
 from faultside_classifier._core.settings import Settings, Tuning
 from faultside_classifier._core.summary import describe
 from faultside_classifier._core.verdict import Finding, Verdict
-from faultside_collector._runs import Agent, Call, Compaction, Handoff, Run, Turn
+from faultside_collector._runs import Agent, Call, Compaction, Gap, Handoff, Run, Turn
 
 Risk = Callable[[Run, Verdict], tuple[float, list[tuple[str, float]]]]
+Muted = Callable[[Run, Finding], bool]
+OnError = Callable[[Detector, Exception], None]
 _Pick = Callable[[Run], Collection[Any]]
 _Plan = dict[_Pick, list[tuple[Detector, Mapping[str, Any]]]]
 
@@ -32,6 +34,10 @@ class Classifier:
         if taken := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"two detectors are named {taken[0]}; findings and settings go by that name")
         self._risk = risk
+        self.muted: Muted | None = None
+        """Says which findings must not fail a run. The server keeps it up to date."""
+        self.on_error: OnError | None = None
+        """Told of each detector that raises."""
         self._plans = {
             (service, live): self._plan(tuning, live)
             for service, tuning in ((None, Tuning()), *self.settings.service_tuning.items())
@@ -40,7 +46,9 @@ class Classifier:
 
     def verdict(self, run: Run) -> Verdict:
         """The verdict on a run that has closed."""
-        verdict = decide(run, self._detections(run, live=False))
+        detections, gaps = self._detections(run, live=False)
+        verdict = decide(run, detections)
+        verdict.gaps += gaps
         describe(run, verdict, self.settings.prices)
         verdict.measures = kpis.measure(run, verdict, self.settings)
         verdict.risk = rule_risk(run, verdict)
@@ -50,7 +58,7 @@ class Classifier:
 
     def live_findings(self, run: Run) -> list[Finding]:
         """What the latest steps of an open run already show. Whether it recovers is settled at close."""
-        return [seen.finding for seen in self._detections(run, live=True)]
+        return [seen.finding for seen in self._detections(run, live=True)[0]]
 
     def running(self, run: Run, findings: Iterable[Finding]) -> Verdict:
         verdict = Verdict(run_id=run.id, service=run.service, outcome="running", findings=list(findings))
@@ -66,26 +74,37 @@ class Classifier:
                 plan.setdefault(detector.among or _every(detector.on), []).append((detector, options))
         return plan
 
-    def _detections(self, run: Run, *, live: bool) -> list[Detection]:
+    def _detections(self, run: Run, *, live: bool) -> tuple[list[Detection], list[Gap]]:
+        """A detector that raises costs its own findings and leaves a gap."""
         found: dict[str, Detection] = {}
-        for detector, hit in _hits(run, self._plans.get((run.service, live), self._plans[None, live])):
-            seen = detection(detector, hit, run)
-            known = found.get(seen.finding.id)
-            if known is None or (known.hit.recovered and not hit.recovered):
-                found[seen.finding.id] = seen
-        return sorted(found.values(), key=Detection.order)
+        gaps = []
+        for pick, detectors in self._plans.get((run.service, live), self._plans[None, live]).items():
+            items = None
+            for detector, options in detectors:
+                try:
+                    if not (items := pick(run) if items is None else items):
+                        break
+                    own = [detection(detector, hit, run) for hit in _hits(detector, options, items, run)]
+                except Exception as error:
+                    gaps.append(Gap("detector_failed", f"{detector.name} raised {type(error).__name__}."))
+                    if self.on_error:
+                        self.on_error(detector, error)
+                    continue
+                for seen in own:
+                    known = found.get(seen.finding.id)
+                    if known is None or (known.hit.recovered and not seen.hit.recovered):
+                        found[seen.finding.id] = seen
+        for seen in found.values() if self.muted else ():
+            seen.finding.muted = self.muted is not None and self.muted(run, seen.finding)
+        return sorted(found.values(), key=Detection.order), gaps
 
 
-def _hits(run: Run, plan: _Plan) -> Iterator[tuple[Detector, Hit]]:
-    for pick, detectors in plan.items():
-        items = pick(run)
-        for detector, options in detectors if items else ():
-            check = partial(detector.check, **options) if options else detector.check
-            for item in items:
-                found = check(run) if item is run else check(item, run)
-                if found is not None:
-                    for hit in (found,) if isinstance(found, Hit) else found:
-                        yield detector, hit
+def _hits(detector: Detector, options: Mapping[str, Any], items: Iterable[Any], run: Run) -> Iterator[Hit]:
+    check = partial(detector.check, **options) if options else detector.check
+    for item in items:
+        found = check(run) if item is run else check(item, run)
+        if found is not None:
+            yield from (found,) if isinstance(found, Hit) else found
 
 
 @cache

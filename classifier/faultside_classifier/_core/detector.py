@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar, get_args
 
 from faultside_classifier._core.taxonomy import MODES
-from faultside_classifier._core.verdict import FaultSide, Stability
+from faultside_classifier._core.verdict import Basis, FaultSide, Stability
 from faultside_collector._runs import Agent, Call, Compaction, Handoff, Run, Turn
 from faultside_collector._steps import Message, Step
 
@@ -58,6 +58,8 @@ class Hit:
     """Findings at these steps are consequences of this one, even where they show first."""
     trigger: bool = False
     """It set a failure off, but is not to blame for it."""
+    basis: Basis | None = None
+    """Overrides the detector's."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -75,6 +77,7 @@ class Detector:
     """The check's keyword-only arguments with their defaults. A settings file can change them."""
     among: Callable[[Run], Collection[Any]] | None = None
     """Picks the few items that are worth checking, so that a healthy run costs next to nothing."""
+    basis: Basis = "structure"
 
 
 def only(among: Callable[[Run], Collection[Any]]) -> Callable[[Detector], Detector]:
@@ -89,12 +92,14 @@ def detector(
     confidence: float = 0.7,
     live: bool = False,
     needs: Sequence[Need] = (),
+    basis: Basis = "structure",
 ) -> Callable[[Callable[..., Hit | Iterable[Hit] | None]], Detector]:
     """Turn `check(item, run, *, option=default)` into a detector, named after the function.
 
     `on` is `Call`, `Turn`, `Handoff`, `Compaction`, `Agent`, `Run` or a step class; the check is called with each
     one in the run. On `Run` it takes the run alone. A `live` detector also sees the latest steps of a run that is
-    still going, so it must rest on what is there and never on what is missing.
+    still going, so it must rest on what is there and never on what is missing. A check that reads what people or
+    models wrote as prose, tool names included, has the `basis` "wording", and never pages.
     """
     if mode not in MODES:
         raise ValueError(f"{mode!r} is not a failure mode; `faultside explain` lists them")
@@ -108,6 +113,8 @@ def detector(
         if not doc:
             raise ValueError(f"{check.__name__} needs a docstring that says what it finds")
         options = dict(check.__kwdefaults__ or {})
-        return Detector(check.__name__, mode, on, check, doc, stability, confidence, live, tuple(needs), options)
+        return Detector(
+            check.__name__, mode, on, check, doc, stability, confidence, live, tuple(needs), options, basis=basis
+        )
 
     return define

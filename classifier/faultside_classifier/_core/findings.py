@@ -87,5 +87,6 @@ def detection(detector: Detector, hit: Hit, run: Run) -> Detection:
         location=_bounded(hit.location or step.location, 400),
         sent=_bounded(hit.sent, _MAX_SIDE),
         arrived=_bounded(hit.arrived, _MAX_SIDE),
+        basis=hit.basis or detector.basis,
     )
     return Detection(hit, finding)

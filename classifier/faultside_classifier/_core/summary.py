@@ -11,6 +11,7 @@ from faultside_collector._runs import Run
 from faultside_collector._steps import ModelStep
 
 _MAX_NAME = 200
+_MAX_TEXT = 2000
 # Steps from a transcript with no clock are numbered from 0, which is no plausible time.
 _YEAR_2000_NS = 946_684_800 * 10**9
 
@@ -20,6 +21,9 @@ def describe(run: Run, verdict: Verdict, prices: Mapping[str, Price]) -> None:
     verdict.service = clip(run.service, _MAX_NAME)
     verdict.service_version = _name(next((s.version for s in steps if s.version and s.service == run.service), None))
     verdict.conversation_id = _name(next((s.conversation_id for s in steps if s.conversation_id), None))
+    verdict.user_id = _name(next((s.user_id for s in steps if s.user_id), None))
+    request, answer = _request(run), run.answer.text
+    verdict.request, verdict.answer = request and clip(request, _MAX_TEXT), answer and clip(answer, _MAX_TEXT)
     verdict.task = _name(next((s.task for s in steps if s.task), None))
     verdict.variant = _name(next((s.variant for s in steps if s.variant), None))
     turns = [run.last_turn, *run.turns] if run.last_turn else run.turns
@@ -36,6 +40,18 @@ def describe(run: Run, verdict: Verdict, prices: Mapping[str, Price]) -> None:
                 verdict.cost_usd = (verdict.cost_usd or 0) + spent
     verdict.claimed_success = _claims_success(run.answer.text or "")
     verdict.edges = _count_edges(run, verdict)
+
+
+def _request(run: Run) -> str | None:
+    agent = next((agent for agent in run.agents if agent.turns or agent.step), None)
+    if agent is None:
+        return None
+    given = agent.step.history if agent.step else ()
+    shown = agent.turns[0].fresh if agent.turns else ()
+    if not given and agent.step and agent.step.native and not (agent.step.input.text or "{").startswith(("{", "[")):
+        return agent.step.input.text
+    asked = next((m.text for m in reversed(given or shown) if m.role == "user" and m.text), None)
+    return asked or (agent.step.input.text if agent.step else None)
 
 
 def _claims_success(answer: str) -> bool:

@@ -12,6 +12,7 @@ Outcome = Literal["running", "ok", "recovered", "failed", "interrupted", "incomp
 FaultSide = Literal["model", "harness", "environment", "owner", "grader", "unknown"]
 Source = Literal["rule", "learned", "judge", "human"]
 Stability = Literal["stable", "preview"]
+Basis = Literal["structure", "wording"]
 
 
 @dataclass(slots=True)
@@ -19,6 +20,8 @@ class Evidence:
     span_id: str | None
     message_index: int | None
     quote: str
+    run_id: str | None = None
+    """Set where the quote is from an earlier run."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -52,6 +55,27 @@ class Finding:
     sent: str | None = None
     arrived: str | None = None
     """The two sides of the edge, where the finding rests on their difference."""
+    basis: Basis = "structure"
+    """`structure` if it would stand with every word that a person or a model wrote swapped for nonsense."""
+    origin_run_id: str | None = None
+    """The earlier run in which the fault was made, where this one only suffered it. `span_id` is then in that run."""
+    muted: bool = False
+    """Its flaw is muted, so it does not fail the run."""
+
+
+@dataclass(slots=True)
+class Edit:
+    """Something that the harness changed on purpose, as far as can be told."""
+
+    item: str
+    """What was changed: `request`, `instructions`, `arguments`, `result`, `history`, `answer` and so on."""
+    how: str
+    """`masked`, `normalised`, `summarised`, `windowed`, `cut` and so on. Both come from short, fixed lists."""
+    subject: str | None
+    span_id: str | None
+    message_index: int | None
+    declared: bool = False
+    """The harness says that it does this, in its code or in the settings file."""
 
 
 @dataclass(slots=True)
@@ -75,11 +99,16 @@ class Verdict:
     findings: list[Finding] = field(default_factory=list)
     edges: list[EdgeCount] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
     failure: Evidence | None = None
     """Plain evidence that the run failed, such as an error on its root or a reported outcome."""
     service_version: str | None = None
     model: str | None = None
     conversation_id: str | None = None
+    user_id: str | None = None
+    request: str | None = None
+    answer: str | None = None
+    """What the owner asked in this run, and what they were told last. Both are shortened."""
     task: str | None = None
     variant: str | None = None
     started_at: float | None = None
