@@ -117,6 +117,16 @@ class Usage:
     cost_usd: float | None = None
 
 
+@dataclass(slots=True, frozen=True)
+class Unread:
+    """A span that looks like an agent's, whose evidence no dialect could read."""
+
+    reason: Literal["unknown_dialect", "unknown_content", "reader_failed"]
+    seems: str
+    """What it seems to be, as a noun phrase. It may quote the trace, and is the same for like spans."""
+    advice: str
+
+
 @dataclass(slots=True, kw_only=True)
 class Step:
     """One unit of work. Used as is for glue spans such as graph nodes, which only give the tree its shape."""
@@ -159,6 +169,7 @@ class Step:
     """The kinds of item that the harness says it changes on purpose, here and in the steps below."""
     stopped_by: str | None = None
     """The id of the constraint whose guard kept this call from running."""
+    unread: Unread | None = None
 
     @property
     def failed(self) -> bool:
