@@ -11,9 +11,11 @@ if TYPE_CHECKING:
 
 def mount(app: "FastAPI", store: "Store", feedback: "FeedbackStore") -> None:
     # Imported here so that `classify --html`, which shares the templates, does not load the web framework.
-    from faultside_console._web import api, pages, query
+    from faultside_console._web import api, flaws, pages, query
 
     app.include_router(api.router(store))
     app.include_router(pages.router(store, feedback))
+    app.include_router(flaws.api_routes(store))
+    app.include_router(flaws.page_routes(store))
     app.add_exception_handler(query.PageError, pages.show_error)
     app.add_exception_handler(404, pages.show_not_found)

@@ -37,7 +37,7 @@ def render(template: str, **context: Any) -> str:
 @cache
 def asset(name: str) -> str:
     folder = files(__package__).joinpath("static")
-    parts = ("base.css", "lists.css", "run.css") if name == "app.css" else (name,)
+    parts = ("base.css", "lists.css", "run.css", "flaws.css") if name == "app.css" else (name,)
     return "\n".join(folder.joinpath(part).read_text(encoding="utf-8") for part in parts)
 
 

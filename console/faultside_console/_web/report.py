@@ -13,8 +13,9 @@ from faultside_classifier._repair.flaws.records import Collected
 from faultside_collector._runs import Run
 from faultside_console._web.detail import RunDetail, describe
 from faultside_console._web.render import SIDES, asset, render
-from faultside_console._web.views import MOST_FLAWS, RunRow, run_row
+from faultside_console._web.views import RunRow, run_row
 
+_MOST_FLAWS = 100
 _MOST_ROWS = 2000
 _DETAIL_BUDGET = 15_000_000
 """Characters. Browsers slow down on a much larger page."""
@@ -58,8 +59,8 @@ class Report:
             written_at=time.time(),
             outcomes=self._outcomes,
             sides={side: self._sides[side] for side in SIDES},
-            flaws=flaws[:MOST_FLAWS],
-            flaws_left_out=max(0, len(flaws) - MOST_FLAWS),
+            flaws=flaws[:_MOST_FLAWS],
+            flaws_left_out=max(0, len(flaws) - _MOST_FLAWS),
             rows=rows,
             shown={row.run_id for row, detail in rows if detail},
             out_of_room=min(self._room.values()) <= 0,

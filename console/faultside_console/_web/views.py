@@ -2,14 +2,13 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from faultside_classifier._core.kpis import KPIS
 from faultside_classifier._core.taxonomy import CREDIT, MAST, MODES
 from faultside_classifier._core.verdict import Verdict
-from faultside_classifier._repair.flaws.brief import Brief
 from faultside_classifier._repair.flaws.records import Flaw
-from faultside_classifier._store import Session, Store, browse
+from faultside_classifier._store import Session, browse
 from faultside_classifier._store.feedback import detector_precision
 from faultside_classifier._store.runs import get_verdict
 from faultside_classifier._store.spans import load_run
@@ -19,7 +18,6 @@ from faultside_console._web.render import SIDES
 
 OVERVIEW_PERIOD = "24h"
 PAGE = 50
-MOST_FLAWS = 100
 KPI_RUNS = 2000
 _MOST_BARS = 60
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
@@ -77,15 +75,6 @@ class RunList:
     runs: list[RunRow]
     previous: str | None
     next: str | None
-
-
-@dataclass(slots=True, frozen=True, kw_only=True)
-class FlawList:
-    flaws: list[Flaw]
-    more: bool
-    """Less harmful flaws were left out."""
-    unexplained: int
-    """Failed runs with no known cause."""
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
@@ -213,20 +202,6 @@ def verdict_of(session: Session, run_id: str) -> Verdict:
 def run_detail(session: Session, run_id: str) -> RunDetail:
     verdict = verdict_of(session, run_id)
     return describe(verdict, load_run(session, verdict.run_id))
-
-
-def flaw_list(session: Session, scope: Scope, now: float) -> FlawList:
-    chosen = scope.filter(now)
-    flaws = browse.flaws(session, chosen, limit=MOST_FLAWS + 1)
-    unexplained = browse.count_runs(session, replace(chosen, mode=browse.UNKNOWN))
-    return FlawList(flaws=flaws[:MOST_FLAWS], more=len(flaws) > MOST_FLAWS, unexplained=unexplained)
-
-
-def flaw_brief(store: Store, session: Session, flaw_id: str, chosen: browse.Filter) -> Brief:
-    brief = browse.flaw_brief(store, session, flaw_id, chosen)
-    if brief is None:
-        raise PageError(404, f"No run has the flaw {flaw_id}. Its runs may have expired, or been labelled otherwise.")
-    return brief
 
 
 def taxonomy(session: Session, scope: Scope, now: float) -> Taxonomy:
