@@ -96,6 +96,8 @@ class Verdict:
     risk: float = 0.0
     reported_outcome: Literal["success", "failure"] | None = None
     root_cause: Finding | None = None
+    muted_cause: Finding | None = None
+    """What would have been the root cause, had its flaw not been muted."""
     findings: list[Finding] = field(default_factory=list)
     edges: list[EdgeCount] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
@@ -117,6 +119,8 @@ class Verdict:
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = None
+    unpriced_models: list[str] = field(default_factory=list)
+    """Those whose calls `cost_usd` leaves out, for want of a price."""
     claimed_success: bool = False
     measures: dict[str, float] = field(default_factory=dict)
     """This run's share of each KPI's numerator and denominator."""
