@@ -10,6 +10,7 @@ from prometheus_client import Gauge
 
 from faultside_classifier._metrics import Metrics
 from faultside_classifier._store import Store, StoreError, feedback
+from faultside_classifier._store.deletion import delete_runs
 from faultside_classifier._stream.health import labelled_counter
 
 logger = logging.getLogger(__name__)
@@ -111,8 +112,7 @@ class Sweeper:
                 if freed < goal:
                     doomed.append(trace_id)
                     freed += max(size, 1)
-            session.execute_in("DELETE FROM traces WHERE trace_id IN ({})", doomed)
-            session.execute_in("DELETE FROM runs WHERE run_id IN ({})", doomed)
+            delete_runs(session, doomed)
         self._expired.labels(reason).inc(len(doomed))
         self._stopping.wait(0.005 if doomed else 0)  # lets the stream have the writer
         return freed
