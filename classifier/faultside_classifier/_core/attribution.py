@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from faultside_classifier._core.facts.endings import Ending, ending, outcomes
 from faultside_classifier._core.findings import Detection, evidence
+from faultside_classifier._core.muting import set_aside_muted
 from faultside_classifier._core.verdict import Evidence, Outcome, Verdict
 from faultside_collector._runs import Run
 
@@ -30,7 +31,7 @@ _DECIDES_EARLY = _LASTING | {
 
 def decide(run: Run, detections: Sequence[Detection]) -> Verdict:
     end = ending(run)
-    causes = [seen for seen in detections if _can_decide(seen, end)]
+    causes, muted = set_aside_muted([seen for seen in detections if _can_decide(seen, end)])
     failure = _plain_failure(end)
     verdict = Verdict(
         run_id=run.id,
@@ -46,6 +47,10 @@ def decide(run: Run, detections: Sequence[Detection]) -> Verdict:
         root = _root_cause(causes)
         verdict.root_cause, verdict.fault_side = root.finding, root.finding.fault_side
         _link(root, detections)
+    elif muted:
+        root = _root_cause(muted)
+        verdict.muted_cause = root.finding
+        _link(root, detections)
     reports = [step.success for step in outcomes(run)]
     graded = [e.success for step in run.steps for e in step.evaluations if e.success is not None]
     if reports or graded:
@@ -54,7 +59,7 @@ def decide(run: Run, detections: Sequence[Detection]) -> Verdict:
 
 
 def _can_decide(seen: Detection, end: Ending) -> bool:
-    if seen.finding.stability != "stable" or seen.hit.recovered or seen.hit.trigger or seen.finding.muted:
+    if seen.finding.stability != "stable" or seen.hit.recovered or seen.hit.trigger:
         return False
     if end.failure is not None:
         return True
@@ -75,7 +80,7 @@ def _plain_failure(end: Ending) -> Evidence | None:
 def _without_failure(run: Run, end: Ending, detections: Sequence[Detection]) -> Outcome:
     if end.paused:
         return "interrupted"
-    if run.root is None and end.report is None:
+    if end.report is None and (run.root is None or any(gap.kind == "unread_spans" for gap in run.gaps)):
         return "incomplete"
     return "recovered" if any(seen.finding.stability == "stable" for seen in detections) else "ok"
 

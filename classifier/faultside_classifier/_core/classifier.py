@@ -11,6 +11,8 @@ from faultside_classifier._core.attribution import decide
 from faultside_classifier._core.detector import Detector, Hit
 from faultside_classifier._core.detectors import BUILT_IN
 from faultside_classifier._core.findings import Detection, detection
+from faultside_classifier._core.muting import mute_unnamed
+from faultside_classifier._core.prose.recovery import weighed
 from faultside_classifier._core.risk import rule_risk
 from faultside_classifier._core.settings import Settings, Tuning
 from faultside_classifier._core.summary import describe
@@ -50,6 +52,8 @@ class Classifier:
         verdict = decide(run, detections)
         verdict.gaps += gaps
         describe(run, verdict, self.settings.prices)
+        if self.muted:
+            mute_unnamed(run, verdict, self.muted)
         verdict.measures = kpis.measure(run, verdict, self.settings)
         verdict.risk = rule_risk(run, verdict)
         if self._risk:
@@ -84,7 +88,7 @@ class Classifier:
                 try:
                     if not (items := pick(run) if items is None else items):
                         break
-                    own = [detection(detector, hit, run) for hit in _hits(detector, options, items, run)]
+                    own = [detection(detector, weighed(hit, run), run) for hit in _hits(detector, options, items, run)]
                 except Exception as error:
                     gaps.append(Gap("detector_failed", f"{detector.name} raised {type(error).__name__}."))
                     if self.on_error:

@@ -28,7 +28,17 @@ Need = Literal[
 """Evidence without which a detector has nothing to look at."""
 
 T = TypeVar("T")
-Quote = tuple[Step | Message, str]
+
+
+@dataclass(slots=True, frozen=True)
+class Earlier:
+    """A step of an earlier run."""
+
+    run_id: str
+    span_id: str | None
+
+
+Quote = tuple[Step | Message | Earlier, str]
 
 
 @dataclass(slots=True)
@@ -60,6 +70,10 @@ class Hit:
     """It set a failure off, but is not to blame for it."""
     basis: Basis | None = None
     """Overrides the detector's."""
+    in_doubt: bool = False
+    """Structure shows neither harm nor repair. It stands only if the run then goes badly for no later reason."""
+    origin: Earlier | None = None
+    """Where the fault was made, if this run only suffered it."""
 
 
 @dataclass(slots=True, frozen=True)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from faultside_classifier._core.detector import Detector, Hit
+from faultside_classifier._core.detector import Detector, Earlier, Hit
 from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._core.verdict import Evidence, Finding
 from faultside_collector._dialects.common import http_status_in
@@ -36,8 +36,10 @@ def clip(text: str, limit: int) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
-def evidence(source: Step | Message, quote: str) -> Evidence:
+def evidence(source: Step | Message | Earlier, quote: str) -> Evidence:
     quote = clip(quote.strip(), _MAX_QUOTE)
+    if isinstance(source, Earlier):
+        return Evidence(source.span_id, None, quote, source.run_id)
     if isinstance(source, Message):
         return Evidence(None, source.index, quote)
     return Evidence(source.span_id, source.message_index, quote)
@@ -61,7 +63,7 @@ def detection(detector: Detector, hit: Hit, run: Run) -> Detection:
     agent = run.agent_of.get(step.id)
     quotes = [evidence(source, quote) for source, quote in hit.evidence[:_MAX_QUOTES]]
     for quote in quotes:
-        if quote.span_id is None and quote.message_index is None:
+        if quote.span_id is None and quote.message_index is None and quote.run_id is None:
             quote.span_id, quote.message_index = step.span_id, step.message_index
     finding = Finding(
         id=clip(f"{detector.name}:{step.id}", 300),
@@ -87,6 +89,7 @@ def detection(detector: Detector, hit: Hit, run: Run) -> Detection:
         location=_bounded(hit.location or step.location, 400),
         sent=_bounded(hit.sent, _MAX_SIDE),
         arrived=_bounded(hit.arrived, _MAX_SIDE),
+        origin_run_id=hit.origin.run_id if hit.origin else None,
         basis=hit.basis or detector.basis,
     )
     return Detection(hit, finding)

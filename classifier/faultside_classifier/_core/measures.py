@@ -86,14 +86,14 @@ def late_measures(verdict: Verdict, *, reported: bool, known_failed: bool) -> di
 
 
 def _outcome(verdict: Verdict) -> Shares:
-    failed, recovered = verdict.outcome == "failed", verdict.outcome == "recovered"
-    succeeded = recovered or verdict.outcome == "ok"
+    failed, recovered = verdict.outcome == "failed", verdict.outcome == "recovered" and not verdict.muted_cause
+    succeeded = verdict.outcome in ("ok", "recovered")
     yield "runs", 1
     yield "decided_runs", failed or succeeded
     yield "successes", succeeded
     yield "failures", failed
     yield "harness_failures", verdict.fault_side == "harness"
-    yield "unknown_failures", verdict.fault_side == "unknown"
+    yield "unknown_failures", verdict.fault_side == "unknown" and not verdict.muted_cause
     yield "troubled_runs", failed or recovered
     yield "recovered_runs", recovered
     yield "known_failures", failed

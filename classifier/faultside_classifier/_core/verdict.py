@@ -58,7 +58,7 @@ class Finding:
     basis: Basis = "structure"
     """`structure` if it would stand with every word that a person or a model wrote swapped for nonsense."""
     origin_run_id: str | None = None
-    """The earlier run in which the fault was made, where this one only suffered it. `span_id` is then in that run."""
+    """The earlier run in which the fault was made, where this one only suffered it."""
     muted: bool = False
     """Its flaw is muted, so it does not fail the run."""
 

@@ -39,7 +39,9 @@ def test_every_mode_has_a_path_to_a_verdict(judges, tmp_path, mode):
     assert (result.exit_code, verdict["judgement"]["answer"], verdict["judgement"]["agreed"]) == (0, "failure", 2)
     assert (finding["mode"], finding["edge"], finding["fault_side"]) == (mode.id, mode.edge, mode.fault_side)
     assert (finding["repair"], finding["stability"], finding["span_id"]) == (mode.repair, "preview", spans[1].span_id)
-    assert finding["evidence"] == [{"span_id": spans[1].span_id, "message_index": None, "quote": mode.example}]
+    assert finding["evidence"] == [
+        {"span_id": spans[1].span_id, "message_index": None, "quote": mode.example, "run_id": None}
+    ]
     for asked in judges.asked[-2:]:
         assert mode.id in asked.schema["properties"]["mode"]["enum"]
         assert f"{mode.id} ({mode.fault_side}): {mode.meaning}" in asked.system

@@ -2,6 +2,7 @@
 
 import re
 
+from faultside_classifier._core.detector import Hit
 from faultside_classifier._core.facts.call_errors import Kind, call_errors
 from faultside_classifier._core.facts.endings import died
 from faultside_classifier._core.facts.memo import once_per_run
@@ -114,3 +115,12 @@ def is_at_a_loss(answer: str, task: str) -> bool:
         return False
     report = answer.rpartition(question)[0][-4000:].strip()
     return not (report and (_OFFER.match(question) or (coverage(task[:4000], report) or 0) >= 0.4))
+
+
+def weighed(hit: Hit, run: Run) -> Hit:
+    """The one place where the sound of an answer counts. It can add a failure that opens a ticket, and clears none."""
+    if hit.in_doubt and not hit.recovered:
+        hit.recovered = not may_have_hurt(hit.step, run)
+        if not (hit.recovered or died(run)):
+            hit.basis = "wording"
+    return hit
