@@ -19,6 +19,10 @@ class StoreUnavailable(StoreError):
     """The database is down, busy or full. The same request may work later."""
 
 
+class StoreInUse(StoreError):
+    """Another process is the data folder's one writer."""
+
+
 class Session(ABC):
     """One transaction."""
 
@@ -89,6 +93,9 @@ class Store(ABC):
     @abstractmethod
     def size(self) -> int:
         """Bytes of data held, not counting space that is free for reuse."""
+
+    def scrub(self) -> None:  # noqa: B027
+        """Leave no trace of deleted rows in our own files. A database server's files are its own affair."""
 
     @abstractmethod
     def close(self) -> None: ...

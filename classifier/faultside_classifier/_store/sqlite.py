@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from faultside_classifier._store.base import Params, Session, Store, StoreError, StoreUnavailable
+from faultside_classifier._store.base import Params, Session, Store, StoreError, StoreInUse, StoreUnavailable
 
 _FILE = "store.sqlite"
 _IDLE_READERS = 4
@@ -106,6 +106,15 @@ class SqliteStore(Store):
             pages = session.value("PRAGMA page_count") - session.value("PRAGMA freelist_count")
             return int(pages * session.value("PRAGMA page_size"))
 
+    def scrub(self) -> None:
+        # `secure_delete` would miss the copies that moving a row between pages leaves behind.
+        with self._writer_lock, self._errors():
+            if self._writer is None:
+                raise StoreError(f"{self.name} is not open for writing")
+            self._writer.execute("VACUUM")
+            if self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StoreUnavailable(f"{self.name}: a long read keeps the write-ahead log from being emptied")
+
     def close(self) -> None:
         with self._readers_lock:
             self._closed = True
@@ -159,5 +168,5 @@ def _claim(folder: Path) -> sqlite3.Connection:
         lock.close()
         if error.sqlite_errorname != "SQLITE_BUSY":
             raise
-        raise StoreError(f"{folder} is in use by another faultside process; stop it or choose another --data") from None
+        raise StoreInUse(f"{folder} is in use by another faultside process; stop it or choose another --data") from None
     return lock

@@ -79,6 +79,14 @@ class SqliteLog:
     def reader(self) -> "_Reader":
         return _Reader(self)
 
+    def scrub(self) -> None:
+        """Leave no trace in the files of the records that have been trimmed."""
+        with self._lock:
+            try:
+                self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+            except sqlite3.Error as error:
+                raise LogError(f"Cannot rewrite the span log: {error}") from None
+
     def close(self) -> None:
         with self._lock:
             self._db.close()
