@@ -1,31 +1,36 @@
 """Heartbeats. A span leaves only when it ends, so a call that stays open is announced by short spans beneath it."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 import threading
 import time
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from opentelemetry import trace
-
-from faultside import _attributes as attr
-from faultside._state import counters, in_forked_child, report, settings, tracer
-
-if TYPE_CHECKING:
-    from faultside._recording import Recording
+from faultside._runs import Run
+from faultside._state import counters, in_forked_child, report, settings
 
 _MAX_WATCHED = 100_000
 _MAX_BACKOFF = 10
 _TICK_S = 0.1
 _IDLE_TICK_S = 0.25
 
-_open: dict[Recording, None] = {}
+
+class OpenCall(Protocol):
+    run: Run
+    start_ns: int
+    last_beat_ns: int
+    suspended: bool
+    resumed: bool
+
+    def deadline_ns(self) -> float: ...
+    def announce(self, now_ns: int) -> None: ...
+
+
+_open: dict[OpenCall, None] = {}
 _started: dict[str, threading.Thread] = {}
 
 
-def watch(call: Recording) -> None:
+def watch(call: OpenCall) -> None:
     if len(_open) < _MAX_WATCHED:
         _open[call] = None
     else:
@@ -37,7 +42,7 @@ def watch(call: Recording) -> None:
                 thread.start()
 
 
-def unwatch(call: Recording) -> None:
+def unwatch(call: OpenCall) -> None:
     _open.pop(call, None)
 
 
@@ -67,7 +72,7 @@ def _keep_beating() -> None:
         beat_due(time.time_ns())
 
 
-def _is_due(call: Recording, now_ns: int) -> bool:
+def _is_due(call: OpenCall, now_ns: int) -> bool:
     # A generator that nobody resumes is not at work, and must not hold its run open for ever.
     if not settings.heartbeat or (call.suspended and not call.resumed):
         return False
@@ -77,25 +82,11 @@ def _is_due(call: Recording, now_ns: int) -> bool:
     return now_ns >= last + wait or last <= call.deadline_ns() < now_ns
 
 
-def _beat(call: Recording, now_ns: int) -> None:
+def _beat(call: OpenCall, now_ns: int) -> None:
     call.last_beat_ns = now_ns
     call.resumed = False
     try:
-        active = tracer()
-        if active is None or not call.live:
-            return
-        attributes = {**call.declared, **call.attributes, attr.STATUS: "open", attr.HEARTBEAT_START: call.start_ns}
-        # Without these, other backends do not count a heartbeat as one more call.
-        for key in (attr.OPERATION, attr.INPUT_TOKENS, attr.OUTPUT_TOKENS, attr.CACHED_TOKENS):
-            attributes.pop(key, None)
-        parent = trace.get_current_span(call.outer).get_span_context()
-        if parent.is_valid:
-            attributes[attr.HEARTBEAT_PARENT] = trace.format_span_id(parent.span_id)
-            attributes[attr.HEARTBEAT_REMOTE_PARENT] = parent.is_remote
-        beneath = trace.set_span_in_context(call.span, call.outer)
-        span = active.start_span(f"heartbeat {call.plan.span_name}", beneath, start_time=now_ns)
-        call.write(span, attributes)
-        span.end(now_ns)
+        call.announce(now_ns)
     except Exception as error:
         with contextlib.suppress(Exception):  # Even in strict mode there is no caller to raise it to.
             report(error)

@@ -262,6 +262,23 @@ class Recording:
         except Exception as error:
             report(error)
 
+    def announce(self, now_ns: int) -> None:
+        """Send a heartbeat."""
+        if (active := tracer()) is None or not self.live:
+            return
+        attributes = {**self.declared, **self.attributes, attr.STATUS: "open", attr.HEARTBEAT_START: self.start_ns}
+        # Without these, other backends do not count a heartbeat as one more call.
+        for key in (attr.OPERATION, attr.INPUT_TOKENS, attr.OUTPUT_TOKENS, attr.CACHED_TOKENS):
+            attributes.pop(key, None)
+        parent = trace.get_current_span(self.outer).get_span_context()
+        if parent.is_valid:
+            attributes[attr.HEARTBEAT_PARENT] = trace.format_span_id(parent.span_id)
+            attributes[attr.HEARTBEAT_REMOTE_PARENT] = parent.is_remote
+        beneath = trace.set_span_in_context(self.span, self.outer)
+        span = active.start_span(f"heartbeat {self.plan.span_name}", beneath, start_time=now_ns)
+        self.write(span, attributes)
+        span.end(now_ns)
+
     def write(self, span: trace.Span, attributes: dict[str, Any]) -> None:
         for key, value in attributes.items():
             span.set_attribute(key, value)

@@ -53,8 +53,10 @@ def make_exporter(endpoint: str | None, protocol: str | None) -> SpanExporter:
         or "http/protobuf"
     ).strip()
     if protocol == "grpc":
-        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
-
+        try:
+            from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
+        except ImportError:
+            raise UsageError("gRPC needs faultside-sdk's `grpc` extra; nothing is exported") from None
         return GrpcExporter(endpoint=endpoint)
     # Python has no exporter for http/json, and every OTLP/HTTP receiver takes protobuf.
     if protocol not in ("http/protobuf", "http/json"):
