@@ -4,8 +4,11 @@ import difflib
 import json
 import math
 import os
+import re
+import time
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, date, datetime
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
@@ -16,8 +19,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from faultside_classifier._core.classifier import Classifier, Risk
 from faultside_classifier._core.detector import Detector
 from faultside_classifier._core.detectors import BUILT_IN
-from faultside_classifier._core.settings import Price, Settings, Tuning
+from faultside_classifier._core.settings import Mute, Price, Settings, Tuning
 from faultside_classifier._core.taxonomy import MODES
+from faultside_classifier._repair.flaws.status import Statuses, from_settings
 
 ENTRY_POINT_GROUP = "faultside.detectors"
 
@@ -30,7 +34,10 @@ def load_classifier(settings_file: str | os.PathLike[str] | None = None, *, risk
     """The classifier as every command uses it: installed plugins, and the file's settings. Raises ConfigError."""
     plugins = load_plugins()
     settings = load_settings(settings_file, [*BUILT_IN, *plugins]) if settings_file else Settings()
-    return Classifier(settings, plugins=plugins, risk=risk)
+    classifier = Classifier(settings, plugins=plugins, risk=risk)
+    if settings.mutes:
+        classifier.muted = Statuses.of(from_settings(settings.mutes), time.time())
+    return classifier
 
 
 def load_plugins() -> tuple[Detector, ...]:
@@ -73,6 +80,14 @@ class _Price(_Table):
     input: _Dollars
     output: _Dollars
     cached_input: _Dollars | None = None
+    cache_write: _Dollars | None = None
+
+
+class _Mute(_Table):
+    flaw: str
+    reason: Annotated[str, Field(min_length=1)]
+    service: Annotated[str, Field(min_length=1)] | None = None
+    until: Any = None
 
 
 class _Service(_Table):
@@ -85,6 +100,7 @@ class _File(_Service):
     version: Literal[1] = 1
     services: dict[str, _Service] = {}
     prices: dict[str, _Price] = {}
+    mutes: list[_Mute] = []
 
 
 def load_settings(path: str | os.PathLike[str], detectors: Iterable[Detector]) -> Settings:
@@ -113,7 +129,19 @@ def parse_settings(text: str, detectors: Iterable[Detector]) -> Settings:
         prices={model: Price(**price.model_dump()) for model, price in file.prices.items()},
         sla_seconds=file.sla_seconds or Settings().sla_seconds,
         service_sla_seconds={name: table.sla_seconds for name, table in file.services.items() if table.sla_seconds},
+        mutes=tuple(_mute(table, f"mutes.{place}") for place, table in enumerate(file.mutes)),
     )
+
+
+def _mute(table: _Mute, key: str) -> Mute:
+    if not re.fullmatch("[0-9a-f]{10}", table.flaw):
+        raise ConfigError(f"{key}.flaw should be a whole id, as `faultside flaws` lists them, not {table.flaw!r}")
+    if table.until is None:
+        return Mute(table.flaw, table.reason, table.service)
+    if not isinstance(table.until, date):
+        raise ConfigError(f"{key}.until should be a date or a time without quotes, such as 2030-01-31")
+    end = datetime.fromisoformat(table.until.isoformat())
+    return Mute(table.flaw, table.reason, table.service, end.replace(tzinfo=end.tzinfo or UTC).timestamp())
 
 
 def _explain(error: Mapping[str, Any]) -> str:
@@ -124,10 +152,12 @@ def _explain(error: Mapping[str, Any]) -> str:
         quoted = _key([place[0], f"{place[1]}.{place[2]}"])
         return f"{_key(place)} is not a setting; a name with a dot needs quotes, as in [{quoted}]"
     if error["type"] == "extra_forbidden":
-        table = _File if len(place) == 1 else _Price if place[0] == "prices" else _Service
+        table = _File if len(place) == 1 else {"prices": _Price, "mutes": _Mute}.get(place[0], _Service)
         return f"{_key(place)} is not a setting{_hint(place[-1], table.model_fields)}"
     if error["type"] == "missing":
         return f"{_key(place)} is missing"
+    if place == ("mutes",):
+        return "mutes should be a list of tables; start each with [[mutes]]"
     if error["type"] in ("model_type", "dict_type"):
         return f"{_key(place)} should be a table"
     return f"{_key(place)} {error['msg'].removeprefix('Input ')}"

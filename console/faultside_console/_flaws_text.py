@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from faultside_classifier._core.wording import counted, dollars, listed
-from faultside_classifier._repair.flaws.brief import seen_between
+from faultside_classifier._core.wording import listed
+from faultside_classifier._repair.flaws.phrases import failed_runs, seen_between, status_of, wasted
 from faultside_classifier._repair.flaws.records import Flaw
 from faultside_console._terminal import bold, dim, field, safe
 
@@ -15,11 +15,11 @@ def render_flaws(flaws: Sequence[Flaw]) -> list[str]:
 def _render(flaw: Flaw) -> list[str]:
     subject = f" in {safe(flaw.subject, 60)}" if flaw.subject else ""
     services = listed([safe(service, 40) for service in flaw.services], 3)
-    wasted = dollars(flaw.wasted_cost_usd) if flaw.wasted_cost_usd else counted(flaw.wasted_tokens, "token")
-    size = f"{flaw.count:,} of {counted(flaw.runs, 'run')} of {services}; harm {flaw.harm:,}"
     facts = {
         "What failed": safe(flaw.summary, 300),
-        "Failed": size + (f"; {wasted} wasted" if flaw.wasted_cost_usd or flaw.wasted_tokens else ""),
+        "Status": status_of(flaw, lambda text: safe(text, 200)),
+        "Failed": f"{failed_runs(flaw)} of {services}; harm {flaw.harm:,}",
+        "Wasted": wasted(flaw, lambda model: safe(model, 60)),
         "Seen": _seen(flaw),
         "Code": listed([safe(location, 200) for location in flaw.locations], 2),
         "Example": safe(flaw.examples[0], 200),

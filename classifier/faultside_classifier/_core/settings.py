@@ -20,6 +20,16 @@ class Price:
     input: float
     output: float
     cached_input: float | None = None
+    cache_write: float | None = None
+
+
+@dataclass(slots=True, frozen=True)
+class Mute:
+    flaw: str
+    reason: str
+    service: str | None = None
+    until: float | None = None
+    """Unix seconds."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -31,3 +41,4 @@ class Settings:
     """By model name, for calls whose spans carry no cost."""
     sla_seconds: float = 60.0
     service_sla_seconds: Mapping[str, float] = field(default_factory=dict)
+    mutes: tuple[Mute, ...] = ()

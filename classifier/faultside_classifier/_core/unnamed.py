@@ -10,6 +10,8 @@ UNNAMED = "unknown"
 """The mode of such a failure, as metrics and links spell it."""
 
 _TYPED_ERROR = re.compile(r"([A-Z][a-z]+[A-Z]\w*|[A-Z]{2,}[a-z]\w*|\w+\.[\w.]*\w|Exception|Error)(?:: |$)")
+_NO_FAR_END = (UNNAMED, "model-owner", "model-context")
+"""These are the same in all of an agent's runs, so its tools tell more about the job that it was doing."""
 _REPAIR = (
     "Read the latest runs for what they share. If you can tell the cause, correct their labels; "
     "`faultside doctor` says what evidence the rules lacked."
@@ -50,17 +52,18 @@ def unnamed_cause(verdict: Verdict, side: FaultSide | None = None) -> Finding:
 def locate(cause: Finding, verdict: Verdict) -> Finding:
     """Gives a cause that no rule found the particulars of its run, so that unrelated ones are different flaws.
 
-    Those are the error that the run ended with; failing that, the far end of an edge that had faults, or else
-    of the one that it reached last.
+    Those are the error that the run ended with. Failing that: what the cause points at, the far end of an edge that
+    had faults, or else of the one that the run reached last.
     """
-    agent = verdict.edges[0].caller if verdict.edges else verdict.service
-    pointed_at = next((f for f in verdict.findings if cause.span_id and f.span_id == cause.span_id and f.subject), None)
+    ends = (edge.callee if edge.caller == "owner" else edge.caller for edge in verdict.edges)
+    agent = next(ends, verdict.service)
     if error := _error(verdict):
         return replace(cause, agent=agent, signature=error)
-    wanted = "model-tool" if cause.edge == UNNAMED else cause.edge
-    edges = [edge for edge in reversed(verdict.edges) if edge.edge == wanted and wanted != "model-context"]
-    likeliest = max(edges, key=lambda edge: edge.faults > 0, default=None)
-    return replace(cause, agent=agent, subject=pointed_at.subject if pointed_at else likeliest and likeliest.callee)
+    wanted = "model-tool" if cause.edge in _NO_FAR_END else cause.edge
+    edges = sorted((edge for edge in verdict.edges if edge.edge == wanted), key=lambda edge: edge.faults > 0)
+    pointed_at = (found.subject for found in verdict.findings if cause.span_id and found.span_id == cause.span_id)
+    subjects = (*pointed_at, *(edge.callee for edge in reversed(edges)))
+    return replace(cause, agent=agent, subject=next(filter(None, subjects), None))
 
 
 def _error(verdict: Verdict) -> str | None:

@@ -5,14 +5,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal
 
 from faultside_classifier._core.measures import late_measures
 from faultside_classifier._core.verdict import Verdict
-from faultside_classifier._repair.flaws.brief import Brief, make_brief
-from faultside_classifier._repair.flaws.records import DECIDED, EXAMPLES, SLICES, Flaw, Tally, group_flaws
-from faultside_classifier._store import DEFAULT_DATA, Session, Store, batches, marks
+from faultside_classifier._repair.flaws.records import Flaw
+from faultside_classifier._store import Session, batches
 from faultside_classifier._store.runs import get_verdicts
 
 Order = Literal["newest", "risk"]
@@ -172,46 +170,10 @@ def mode_counts(session: Session, chosen: Filter) -> tuple[dict[str, int], dict[
     return {mode or UNKNOWN: runs for mode, runs in causes}, dict(session.rows(sql, params))
 
 
-def flaws(session: Session, chosen: Filter, *, limit: int | None = None, only: str | None = None) -> list[Flaw]:
-    span = period(session, chosen)
-    if span is None:
-        return []
-    where, params = chosen.where()
-    sql = f"""
-        SELECT flaw_id, service, service_version, {_slice(session)},
-            COUNT(*), MIN(arrived_at), MAX(arrived_at), SUM(harm), SUM(cost_usd), SUM(tokens)
-        FROM runs WHERE {where} AND known_outcome IN ({marks(DECIDED)}) GROUP BY 4, 1, 2, 3
-    """
-    width = (span[1] - span[0]) / SLICES or 1.0
-    tallies = [
-        Tally(
-            flaw if only in (None, flaw) else None,
-            *(service, version, min(int(at), SLICES - 1), runs, first, last, int(harm), cost, int(tokens)),
-        )
-        for flaw, service, version, at, runs, first, last, harm, cost, tokens in session.rows(
-            sql, [span[0], width, *params, *DECIDED]
-        )
-    ]
-    return group_flaws(tallies, lambda flaw: _examples(session, chosen, flaw), limit=limit)
+def flaws(session: Session, chosen: Filter, *, limit: int | None = None) -> list[Flaw]:
+    from faultside_classifier._store.flaws import find_flaws
 
-
-def _examples(session: Session, chosen: Filter, flaw: str) -> list[Verdict]:
-    return [run.verdict for run in list_runs(session, replace(chosen, flaw=flaw), EXAMPLES)]
-
-
-def flaw_brief(store: Store, session: Session, flaw: str, chosen: Filter) -> Brief | None:
-    found = flaws(session, chosen, only=flaw)
-    if not found:
-        return None
-    folder = Path(store.name).parent
-    arguments = [] if folder == DEFAULT_DATA else ["--data", str(folder)]
-    if store.dialect == "postgres":
-        arguments = ["--database", "DATABASE_URL"]
-    return make_brief(found[0], _examples(session, chosen, flaw)[0], arguments)
-
-
-def flaw_ids(session: Session) -> list[str]:
-    return [flaw for (flaw,) in session.rows("SELECT DISTINCT flaw_id FROM runs WHERE flaw_id IS NOT NULL")]
+    return [flaw for flaw in find_flaws(session, chosen, limit=limit) if flaw.mode != UNKNOWN]
 
 
 def _slice(session: Session) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._feedback.joining import best_known
-from faultside_classifier._repair.flaws import flaw_id, harm
+from faultside_classifier._repair.flaws import flaw_id, harm, incident_of
 from faultside_classifier._store.base import Row, Session, marks
 
 _MAX_NAME = 256  # PostgreSQL cannot index an entry of more than about 2,700 bytes
 _DERIVED = (
-    *("service", "outcome", "fault_side", "mode", "detector", "flaw_id", "harm"),
+    *("service", "outcome", "fault_side", "mode", "detector", "flaw_id", "harm", "origin_run_id"),
     *("known_outcome", "known_side", "known_mode", "known_source", "reported_outcome"),
     *("service_version", "model", "conversation_id", "task", "variant"),
     *("risk", "cost_usd", "tokens", "started_at", "duration_s", "revision", "verdict"),
@@ -20,6 +20,7 @@ _UPSERT = f"""
     ON CONFLICT (run_id) DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _DERIVED)},
         closed_at = COALESCE(runs.closed_at, excluded.closed_at)
 """
+_FLAW, _RUN_ID = _DERIVED.index("flaw_id"), len(_DERIVED)
 _UPDATE = f"UPDATE runs SET {', '.join(f'{column} = ?' for column in _DERIVED)} WHERE run_id = ?"
 
 
@@ -44,12 +45,20 @@ def row_of(verdict: Verdict, arrived_at: float, now: float) -> Row:
 
 
 def put_rows(session: Session, rows: Iterable[Row]) -> None:
+    rows = list(rows)
     session.many(_UPSERT, rows)
+    _queue_flawed(session, rows)
 
 
 def update_verdict(session: Session, verdict: Verdict) -> None:
     """Write back a stored verdict that was read with `lock=True` and changed."""
-    session.execute(_UPDATE, (*_derived(verdict), verdict.run_id))
+    row = (*_derived(verdict), verdict.run_id)
+    session.execute(_UPDATE, row)
+    _queue_flawed(session, [row])
+
+
+def _queue_flawed(session: Session, rows: Iterable[Row]) -> None:
+    session.many("INSERT INTO unnoticed_runs (run_id) VALUES (?)", ([row[_RUN_ID]] for row in rows if row[_FLAW]))
 
 
 def _derived(verdict: Verdict) -> Sequence[object]:
@@ -63,6 +72,7 @@ def _derived(verdict: Verdict) -> Sequence[object]:
         cause.detector if cause else None,
         flaw_id(verdict),
         harm(verdict),
+        incident_of(verdict),
         known.outcome,
         known.fault_side,
         known.mode,

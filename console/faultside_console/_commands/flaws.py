@@ -11,6 +11,8 @@ from faultside_classifier._core.wording import counted, listed
 from faultside_classifier._repair.flaws.brief import Brief, make_brief, to_markdown
 from faultside_classifier._repair.flaws.records import Collected, Flaw
 from faultside_classifier._store import browse
+from faultside_classifier._store.flaws import find_flaws, flaw_brief
+from faultside_classifier._store.statuses import flaw_ids
 from faultside_console._excerpts import excerpts
 from faultside_console._flaws_text import render_flaws
 from faultside_console._inputs import Refusal, TraceFiles, check_service, open_classifier, settings_option
@@ -58,8 +60,8 @@ def command(
             check_service(service, services)
             if wanted is None:
                 unexplained = browse.count_runs(session, browse.Filter(service=service, mode=browse.UNKNOWN))
-                _list(browse.flaws(session, chosen), unexplained, limit, as_json, any_runs=bool(services))
-            elif brief := browse.flaw_brief(store, session, _resolve(wanted, browse.flaw_ids(session)), chosen):
+                _list(find_flaws(session, chosen), unexplained, limit, as_json, any_runs=bool(services))
+            elif brief := flaw_brief(store, session, _resolve(wanted, flaw_ids(session)), chosen):
                 _show(brief, as_json)
             else:
                 raise Refusal(f"no run of {safe(service or '')} has the flaw {safe(wanted)}")

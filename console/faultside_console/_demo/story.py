@@ -10,6 +10,7 @@ import click
 
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._store import browse
+from faultside_classifier._store.flaws import find_flaws
 from faultside_classifier._store.runs import get_verdicts
 from faultside_console._commands import compare, flaws
 from faultside_console._demo.project import PASSES_ERRORS_ON, SWALLOWS_ERRORS, DemoError, Project
@@ -37,7 +38,7 @@ def tell(server: Server, project: Project) -> None:
 
     _chapter("3. Failures with one root cause make one flaw. The most harmful has a repair brief.")
     with server.store.read() as session:
-        worst = browse.flaws(session, browse.Filter(), limit=1)
+        worst = find_flaws(session, browse.Filter(), limit=1)
     if not worst:
         raise DemoError("the classifier found no flaw")
     _run(flaws.command, "show", worst[0].id)

@@ -9,6 +9,7 @@ from fastapi.responses import PlainTextResponse
 from faultside_classifier._repair.flaws.brief import Brief, to_markdown
 from faultside_classifier._repair.flaws.records import Flaw
 from faultside_classifier._store import Session, Store, browse
+from faultside_classifier._store import flaws as stored
 from faultside_console._web import views
 from faultside_console._web.query import PageError, Scope
 from faultside_console._web.routing import BAD_FILTER, NOT_FOUND, InScope, api_router, filters, page, page_router
@@ -27,13 +28,13 @@ class FlawList:
 
 def flaw_list(session: Session, scope: Scope, now: float) -> FlawList:
     chosen = scope.filter(now)
-    flaws = browse.flaws(session, chosen, limit=MOST_FLAWS + 1)
+    flaws = stored.find_flaws(session, chosen, limit=MOST_FLAWS + 1)
     unexplained = browse.count_runs(session, replace(chosen, mode=browse.UNKNOWN))
     return FlawList(flaws=flaws[:MOST_FLAWS], more=len(flaws) > MOST_FLAWS, unexplained=unexplained)
 
 
 def flaw_brief(store: Store, session: Session, flaw_id: str, chosen: browse.Filter) -> Brief:
-    brief = browse.flaw_brief(store, session, flaw_id, chosen)
+    brief = stored.flaw_brief(store, session, flaw_id, chosen)
     if brief is None:
         raise PageError(404, f"No run has the flaw {flaw_id}. Its runs may have expired, or been labelled otherwise.")
     return brief

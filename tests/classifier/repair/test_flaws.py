@@ -11,6 +11,7 @@ from faultside_classifier._repair.flaws.brief import RISKS, make_brief, to_markd
 from faultside_classifier._repair.flaws.records import Collected
 from faultside_classifier._store import browse, open_store
 from faultside_classifier._store.feedback import FeedbackStore
+from faultside_classifier._store.flaws import find_flaws
 from faultside_collector._otlp import encode_protobuf
 from faultside_console._cli import main
 from faultside_console._excerpts import excerpts
@@ -52,7 +53,7 @@ def test_runs_are_grouped_by_what_went_wrong_and_not_by_how_it_is_told():
     others = [cause(signature="HTTP 409"), cause(signature="HTTP 500", subject="weigh_crate"), cause("tool.crash")]
     invented = [cause("tool.tool_hallucination", subject=name, signature=f"no {name}") for name in ("fly", "swim")]
     flaws = flaws_of([verdict(each) for each in (*same, *others, *invented)] + [verdict(outcome="failed")])
-    assert [flaw.count for flaw in flaws] == [3, 2, 1, 1, 1]
+    assert [flaw.count for flaw in flaws] == [3, 2, 1, 1, 1, 1]
     assert (flaws[0].summary, flaws[0].locations) == ("crate 2", ["a.py:2", "a.py:1", "a.py:0"])
 
 
@@ -109,7 +110,7 @@ def test_the_store_gives_the_same_flaws_as_files(store):
     from_files = flaws_of(runs)
     put(store, runs, start=START)
     with store.read() as session:
-        assert browse.flaws(session, browse.Filter()) == from_files
+        assert find_flaws(session, browse.Filter()) == from_files
     assert (from_files[0].services, from_files[0].count, from_files[0].runs) == (["depot", "yard"], 11, 71)
 
 
@@ -120,7 +121,7 @@ def test_a_correction_moves_a_run_to_another_flaw_and_a_confirmation_does_not(st
     feedback.correct(runs[1].run_id, failed=True, mode="tool.crash")
     feedback.correct(runs[2].run_id, failed=False)
     with store.read() as session:
-        found = [(flaw.mode, flaw.count) for flaw in browse.flaws(session, browse.Filter())]
+        found = [(flaw.mode, flaw.count) for flaw in find_flaws(session, browse.Filter())]
     assert found == [("tool.mistranslation", 2), ("tool.crash", 1)]
 
 

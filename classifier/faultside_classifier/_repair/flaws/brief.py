@@ -3,15 +3,15 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 
 from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._core.verdict import Finding, Verdict
-from faultside_classifier._core.wording import counted, dollars
-from faultside_classifier._repair.flaws.identity import cause_of
+from faultside_classifier._repair.flaws.identity import flaw_cause
+from faultside_classifier._repair.flaws.phrases import failed_runs, seen_between, status_of, wasted
 from faultside_classifier._repair.flaws.records import Flaw
 from faultside_classifier._repair.flaws.scope import files_of
+from faultside_classifier._repair.flaws.status import Change
 
 # What each repair operator tends to break.
 RISKS: dict[str | None, str] = {
@@ -40,6 +40,7 @@ _ADVICE = {
     "owner": "The task is at fault, not the agent.",
     "grader": "The check is at fault, not the agent.",
 }
+_UNNAMED = "No rule names the cause of these failures. They are grouped by what they share."
 _LONGEST_QUOTE = 2000
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -71,17 +72,19 @@ class Brief:
     could_regress: str
     check: str
     """A shell command. Its words in capitals are for the user to fill in."""
+    changes: list[Change] = field(default_factory=list)
+    """The history of its status, oldest first."""
 
 
 def make_brief(flaw: Flaw, latest: Verdict, store_arguments: Sequence[str] | None) -> Brief:
     """`store_arguments` lead `compare` to the store that holds the flaw; None if it was found in files."""
-    cause = cause_of(latest)
+    cause = flaw_cause(latest)
     assert cause
     mode = MODES.get(flaw.mode)
     operator = mode.operator if mode else None
     return Brief(
         flaw=flaw,
-        meaning=mode.meaning if mode else "",
+        meaning=mode.meaning if mode else _UNNAMED,
         advice=_ADVICE.get(flaw.fault_side, ""),
         cause=cause,
         related=[finding for finding in latest.findings if finding.role in ("trigger", "consequence")][:5],
@@ -115,18 +118,17 @@ def _summary(brief: Brief) -> Iterator[str]:
     subject = f" in {_code(flaw.subject)}" if flaw.subject else ""
     yield f"# Flaw {flaw.id}: {_code(flaw.mode)}{subject}"
     yield f"{brief.meaning} {brief.advice}".strip()
-    wasted = [dollars(flaw.wasted_cost_usd)] if flaw.wasted_cost_usd else []
-    wasted += [counted(flaw.wasted_tokens, "token")] if flaw.wasted_tokens else []
     versions = [f"{_code(v.version)} {v.flawed:,} of {v.runs:,}" for v in flaw.versions if v.version][-8:]
     facts = {
         "Fault side": f"{flaw.fault_side} (component: {flaw.component}; harness layer: {flaw.layer or 'none'})",
-        "Failed runs": f"{flaw.count:,} of {flaw.runs:,} in {', '.join(map(_code, flaw.services[:8]))}",
+        "Status": status_of(flaw, _code),
+        "Failed runs": f"{failed_runs(flaw)} in {', '.join(map(_code, flaw.services[:8]))}",
         "Trend": flaw.trend if flaw.trend != "unknown" else "",
         "Seen": seen_between(flaw),
         "Introduced in": _code(flaw.introduced_in) if flaw.introduced_in else "",
         "Gone in": _code(flaw.gone_in) if flaw.gone_in else "",
         "By version": ", ".join(versions),
-        "Wasted": ", ".join(wasted),
+        "Wasted": wasted(flaw, _code),
         "Error signature": _code(flaw.signature) if flaw.signature else "",
         "Example runs": ", ".join(map(_code, flaw.examples)),
     }
@@ -198,8 +200,3 @@ def _fenced(text: str, language: str = "text", limit: int | None = _LONGEST_QUOT
         text = f"{text[:limit]}\n[{len(text) - limit:,} more characters left out of this brief]"
     ticks, safe = _ticks(text, 3), _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
     return f"{ticks}{language}\n{safe}\n{ticks}"
-
-
-def seen_between(flaw: Flaw) -> str:
-    times = (datetime.fromtimestamp(at, UTC) for at in (flaw.first_seen, flaw.last_seen) if at is not None)
-    return " to ".join(dict.fromkeys(f"{time:%Y-%m-%d %H:%M} UTC" for time in times))

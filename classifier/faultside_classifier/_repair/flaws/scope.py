@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 _TEST_FILE = re.compile(r"(^|/)(tests?/|test_[^/]*\.py$|[^/]*_test\.py$|conftest\.py$)")
+_LIBRARY_FILE = re.compile(r"[/\\](site|dist)-packages[/\\]|[/\\]lib[/\\]python3[.0-9]*[/\\]|[/\\]node_modules[/\\]")
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 _GIT_HEADER = re.compile(r'diff --git ("?)(?:[aciw]/)?(.+)\1 ("?)(?:[biw]/)?\2\3$')
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -14,6 +15,11 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 def split_location(location: str) -> tuple[str, int | None]:
     path, _, line = location.rpartition(":")
     return (path, int(line)) if path and re.fullmatch(r"[0-9]{1,9}", line) else (location, None)
+
+
+def own_code(locations: Iterable[str]) -> list[str]:
+    """Leaves out installed libraries, which is where a decorated client method lies, and no place for a repair."""
+    return [location for location in dict.fromkeys(locations) if not _LIBRARY_FILE.search(location)]
 
 
 def files_of(locations: Iterable[str]) -> list[str]:
