@@ -102,6 +102,8 @@ class Message:
     hosted: Sequence[HostedCall] = ()
     opaque: bool = False
     """It has parts that are not text, such as an image, audio or an encrypted summary."""
+    summary: bool = False
+    """The provider put it in place of earlier messages."""
 
     @property
     def text(self) -> str:
@@ -115,6 +117,8 @@ class Usage:
     cached_tokens: int = 0
     """The part of `input_tokens` read from a cache."""
     cost_usd: float | None = None
+    cache_write_tokens: int = 0
+    """The part of `input_tokens` written to one."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -203,6 +207,7 @@ class AgentStep(Step):
 @dataclass(slots=True, kw_only=True)
 class ModelStep(Step):
     model: str | None = None
+    provider: str | None = None
     messages: Sequence[Message] | None = None
     """What the model was shown; None if that was not recorded."""
     continues: bool = False
@@ -213,7 +218,7 @@ class ModelStep(Step):
     tools: Mapping[str, Any] | None = None
     """Each tool offered, with its JSON Schema or None. None if the list was not recorded."""
     finish_reason: str | None = None
-    """`length` where a token limit ended the reply."""
+    """In the vocabulary of the SDK's `_chat/finish_reasons.py`."""
     max_tokens: int | None = None
     usage: Usage | None = None
     agent: str | None = None

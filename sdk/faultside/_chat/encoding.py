@@ -1,16 +1,19 @@
 """Writes messages and tool definitions as bounded JSON, one attribute each however long the history."""
 
-from typing import Any
+from typing import Any, cast
 
-from faultside._chat.messages import Message, Part
+from faultside._chat.messages import Message
+from faultside._chat.parts import Part
+from faultside._chat.tools import Tool, read_tools
 from faultside._content import capture, label, safe_text
 from faultside._runs import Run
 from faultside._state import settings
-from faultside._values import Copier, field, to_json
+from faultside._values import Copier, to_json
 
 _VALUES_PER_HISTORY = 8
 _OPENING_MESSAGES = 2
-_VALUE_KEYS = {"text": "content", "reasoning": "content", "tool_call": "arguments", "tool_call_response": "response"}
+_VALUE_KEYS = {"tool_call": "arguments", "tool_call_response": "response"}
+_HOSTED_KEYS = {"server_tool_call": "arguments", "server_tool_call_response": "output"}
 
 
 def encode_messages(messages: list[Message], run: Run, *, cut: bool = False) -> tuple[str, bool]:
@@ -37,12 +40,15 @@ def _message(message: Message, run: Run, cut: bool) -> str:
 def _part(part: Part, run: Run, cut: bool) -> dict[str, Any]:
     if part.type == "other":
         return {"type": label(part.value or "unknown")}
-    text, size, cut, fingerprint = capture(part.value, run, cut=cut)
+    text, size, cut, fingerprint = (None,) * 4 if part.value is None else capture(part.value, run, cut=cut)
+    key, value = _VALUE_KEYS.get(part.type, "content"), cast(Any, text)
+    if inner := _HOSTED_KEYS.get(part.type):
+        key, value = part.type, None if text is None else {"type": label(part.name or "hosted"), inner: text}
     data = {
         "type": part.type,
         "id": part.id and label(part.id),
         "name": part.name and label(part.name),
-        _VALUE_KEYS[part.type]: text,
+        key: value,
         "is_error": part.is_error or None,
         "faultside.size": size,
         "faultside.cut": cut or None,
@@ -51,31 +57,22 @@ def _part(part: Part, run: Run, cut: bool) -> dict[str, Any]:
     return {name: value for name, value in data.items() if value is not None}
 
 
-def encode_tools(tools: object) -> str | None:
-    """None unless every tool has a name: with one missing from the list, a call to it would look invented."""
-    if isinstance(tools, dict):
-        tools = list(tools)
-    if not isinstance(tools, list | tuple):
+def encode_tools(definitions: object) -> str | None:
+    if (tools := read_tools(definitions)) is None:
         return None
     room = 4 * settings.max_value_bytes
-    definitions = []
+    encoded = []
     for tool in tools:
-        function = field(tool, "function") or field(tool, "custom") or tool
-        name = tool if isinstance(tool, str) else field(function, "name") or field(function, "__name__")
-        name = name or field(tool, "type")
-        if not isinstance(name, str):
-            return None
-        definition = to_json({"type": "function", "name": label(name)})
-        if settings.capture_content and room > 0 and (details := _details(function)):
+        definition = to_json({"type": "mcp" if tool.open_ended else "function", "name": label(tool.name)})
+        if settings.capture_content and room > 0 and (details := _details(tool)):
             definition = f"{definition[:-1]},{details[1:]}"
             room -= len(details)
-        definitions.append(definition)
-    return f"[{','.join(definitions)}]"
+        encoded.append(definition)
+    return f"[{','.join(encoded)}]"
 
 
-def _details(function: object) -> str | None:
-    schemas = (field(function, name) for name in ("parameters", "input_schema", "inputSchema"))
-    details = {"description": field(function, "description"), "parameters": next(filter(None, schemas), None)}
+def _details(tool: Tool) -> str | None:
+    details = {"description": tool.description, "parameters": tool.schema}
     details = {name: value for name, value in details.items() if isinstance(value, str | dict)}
     # A parameter called `password` is no secret, and a schema that was cut would reject good calls.
     copier = Copier(settings.max_value_bytes, hide_secrets=False)

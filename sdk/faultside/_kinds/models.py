@@ -9,19 +9,20 @@ from opentelemetry import trace
 from faultside import _attributes as attr
 from faultside import _facts
 from faultside._chat.encoding import encode_messages, encode_tools
-from faultside._chat.messages import Message, is_history, read_history, read_parts
-from faultside._chat.replies import Reply, StreamedReply, read_reply
+from faultside._chat.finish_reasons import CONVENTIONAL, finish_reason
+from faultside._chat.messages import Message
+from faultside._chat.parts import Part
+from faultside._chat.replies import Reply, read_reply
+from faultside._chat.requests import is_request, read_request
+from faultside._chat.streamed import StreamedReply
 from faultside._content import label
 from faultside._failures import Failure, returned
 from faultside._recording import Recording, Yields
-from faultside._redaction import is_secret_name
 from faultside._state import UsageError, report
 from faultside._streams import follow_stream
 from faultside._target import Target
 from faultside._values import Copier, response_body, to_json
 
-_HISTORY_ARGUMENTS = ("messages", "input", "history", "conversation", "prompt")
-_MAX_TOKENS_ARGUMENTS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _WHEN_COVERED = {
     attr.INPUT_TOKENS: attr.COVERED_INPUT_TOKENS,
     attr.OUTPUT_TOKENS: attr.COVERED_OUTPUT_TOKENS,
@@ -63,52 +64,44 @@ class ModelCall(Recording):
 
     def begin(self, arguments: dict[str, Any]) -> None:
         # A function may take the whole request as one argument.
-        requests = (value for value in arguments.values() if isinstance(value, dict) and _is_request(value))
+        requests = (value for value in arguments.values() if is_request(value))
         self._request({**arguments, **next(requests, {})})
 
     def record_input(self, value: object) -> None:
-        is_request = isinstance(value, dict) and "role" not in value
-        self._request(value if isinstance(value, dict) and is_request else {"messages": value})
+        self._request(value if isinstance(value, dict) and "role" not in value else {"messages": value})
 
     def record_tools(self, tools: object) -> None:
         if (definitions := encode_tools(tools)) is not None:
             self.attributes[attr.TOOL_DEFINITIONS] = definitions
 
-    def _request(self, request: dict[str, Any]) -> None:
-        if isinstance(request.get("model"), str):
-            self.attributes[attr.REQUEST_MODEL] = label(request["model"])
-        for name in _MAX_TOKENS_ARGUMENTS:
-            if type(request.get(name)) is int and request[name] > 0:
-                self.attributes[attr.MAX_TOKENS] = _facts.count(request[name])
-        if isinstance(request.get("previous_response_id"), str):
+    def _request(self, arguments: dict[str, Any]) -> None:
+        request = read_request(arguments)
+        if isinstance(request.model, str):
+            self.attributes[attr.REQUEST_MODEL] = label(request.model)
+        if request.max_tokens:
+            self.attributes[attr.MAX_TOKENS] = _facts.count(request.max_tokens)
+        if request.continues:
             self.attributes[attr.CONTINUES] = True
-        self.record_tools(request.get("tools"))
-
-        given = [name for name in _HISTORY_ARGUMENTS if isinstance(request.get(name), list | tuple | str)]
-        given += [name for name, value in request.items() if is_history(value)]
-        if len(request) == 1:
-            given += [
-                name for name, value in request.items() if isinstance(value, str) and not is_secret_name(str(name))
-            ]
-        if not given:
+        self.record_tools(request.tools)
+        if request.messages is None:
             return
-        name = next((name for name in given if not isinstance(request[name], str)), given[0])
-        messages, whole = read_history(request[name])
-        # From a bare prompt the function may build any history, so what is absent from it proves nothing.
-        whole = whole and (name in ("messages", "input") or not isinstance(request[name], str))
-        system = request.get("system", request.get("instructions"))
-        if isinstance(system, str | list) and system:
-            messages.insert(0, Message("system", read_parts(system)))
-        self.attributes[attr.INPUT_MESSAGES], left_out = encode_messages(messages, self.run)
+        self.attributes[attr.INPUT_MESSAGES], left_out = encode_messages(request.messages, self.run)
         self.attributes.pop(attr.INPUT + attr.CUT, None)
-        if left_out or not whole:
+        if left_out or not request.whole:
             self.attributes[attr.INPUT + attr.CUT] = True
 
     def record_output(self, value: object, *, cut: bool = False) -> None:
         if type(value).__name__ == "Response" and hasattr(value, "status_code"):
             self._http_reply(value)
         else:
-            self.replied(read_reply(value))
+            self._read_reply(value)
+
+    def _read_reply(self, value: object) -> None:
+        reply = read_reply(value)
+        is_bedrocks = isinstance(value, dict) and "ResponseMetadata" in value
+        if reply.parts is None and not reply.finish_reason and value is not None and not is_bedrocks:
+            reply.parts = [Part("text", value)]  # Structured output.
+        self.replied(reply)
 
     def _http_reply(self, response: object) -> None:
         if failure := returned(response):
@@ -116,22 +109,23 @@ class ModelCall(Recording):
             self.attributes[attr.ERROR_RETURNED] = True
         elif body := response_body(response):
             with contextlib.suppress(json.JSONDecodeError, UnicodeDecodeError):
-                self.replied(read_reply(json.loads(body)))
+                self._read_reply(json.loads(body))
 
     def replied(self, reply: Reply) -> None:
-        if reply.parts or not reply.cut:
+        if reply.parts is not None:
             text, left_out = encode_messages([Message("assistant", reply.parts)], self.run, cut=reply.cut)
             if not left_out:
                 self.attributes[attr.OUTPUT_MESSAGES] = text
+        reason = finish_reason(reply.finish_reason)
         learned = {
-            attr.FINISH_REASONS: reply.finish_reason and [label(reply.finish_reason)],
+            attr.FINISH_REASONS: reason and [reason if reason in CONVENTIONAL else label(reply.finish_reason)],
             attr.RESPONSE_MODEL: reply.model and label(reply.model),
             attr.RESPONSE_ID: reply.id and label(reply.id),
             attr.PROVIDER: reply.provider,
-            attr.INPUT_TOKENS: reply.input_tokens,
-            attr.OUTPUT_TOKENS: reply.output_tokens,
-            attr.CACHED_TOKENS: reply.cached_tokens,
-            attr.COST: reply.cost_usd,
+            attr.INPUT_TOKENS: reply.usage.input_tokens,
+            attr.OUTPUT_TOKENS: reply.usage.output_tokens,
+            attr.CACHED_TOKENS: reply.usage.cached_tokens,
+            attr.COST: reply.usage.cost_usd,
         }
         for key, value in learned.items():
             if value is not None and self.known(key) is None:
@@ -166,10 +160,6 @@ class ModelCall(Recording):
             for key in _WHEN_COVERED.keys() & attributes.keys():
                 attributes[_WHEN_COVERED[key]] = attributes.pop(key)
         self.beneath = ()
-
-
-def _is_request(value: dict[Any, Any]) -> bool:
-    return "messages" in value or ("input" in value and "model" in value)
 
 
 class _Chunks(Yields):
