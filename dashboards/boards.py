@@ -13,14 +13,13 @@ from dashboards.panels import DATASOURCE, Column, figure, graph, grid, link, net
 from dashboards.queries import RANGE, SERVICE, STEP
 from faultside_classifier._core.kpis import KPIS
 from faultside_classifier._metrics import catalog
-from faultside_classifier._metrics.promql import DECIDED, POSITION, Window, select
+from faultside_classifier._metrics.promql import DECIDED, FAILED, POSITION, Window, select
 from faultside_classifier._metrics.rules import DEFAULT_URL, faults
 
 # Panels, and the titles of the rows between them.
 Layout = Iterator[Any]
 
 _UNITS = {"ratio": "percentunit", "seconds": "s", "usd": "currencyUSD", "tokens": "short"}
-_FAILED = 'outcome="failed"'
 _LOST = 'fault_side!="none"'
 _HARNESS = 'fault_side="harness"'
 _ERRORS = 'status=~"error|timeout"'
@@ -79,7 +78,7 @@ def fault_sides() -> Layout:
         "Failed runs a minute, by fault side",
         "Whose fault the failures are. Each dot is one run: click it to see the span at fault.",
         "short",
-        {"{{fault_side}}": q.per_minute(catalog.RUNS, "fault_side", _FAILED)},
+        {"{{fault_side}}": q.per_minute(catalog.RUNS, "fault_side", FAILED)},
         by=["fault_side"],
         stacked=True,
         exemplars=True,
@@ -97,10 +96,11 @@ def fault_sides() -> Layout:
         side="harness",
     )
     yield "What is failing"
-    causes = ("fault_side", "mode", "edge", "layer")
+    causes = ("fault_side", "basis", "mode", "edge", "layer")
     yield grid(
         "Root causes",
-        "Each failed run once, under its root cause. The layer is the part of the harness that a repair would change.",
+        "Each failed run once, under its root cause. Only the basis `structure` pages. The layer is the part of the "
+        "harness that a repair would change.",
         causes,
         [Column("Failed runs", f"{q.total(catalog.FAILED_RUNS, RANGE, ', '.join(causes))} > 0", "short")],
     )
@@ -132,12 +132,37 @@ def fault_sides() -> Layout:
         by=["mode"],
         width=8,
     )
+    yield "What fails no run"
+    edit = ("service", "version", "item", "how", "declared")
+    runs = q.measure("runs", RANGE, "service, version")
+    edited = f"{q.total(catalog.EDITS, RANGE, ', '.join(edit))}\n/ on (service, version) group_left () ({runs} > 0)"
+    yield grid(
+        "Edits",
+        "What each version's harness changes on purpose. An undeclared edit that a release brings in opens a ticket.",
+        edit,
+        [Column("Share of runs", f"{edited} > 0", "percentunit")],
+        width=10,
+    )
+    for family, title, reading, label, column in (
+        (
+            catalog.GUARD_STOPS,
+            "Guard stops",
+            "Calls that a guard kept from running, by who made them.",
+            "callee",
+            "Calls",
+        ),
+        (catalog.MUTED_RUNS, "Muted", "Runs that a muted flaw would have failed.", "mode", "Runs"),
+    ):
+        by = ("service", label, "fault_side")
+        yield grid(
+            title, reading, by, [Column(column, f"{q.total(family, RANGE, ', '.join(by))} > 0", "short")], width=7
+        )
 
 
 def coordination() -> Layout:
     names = [kpi.name for kpi in KPIS.values() if kpi.group == "coordination"]
-    for place, name in enumerate(names):
-        yield _kpi_figure(name, 4 if place < 6 else 6)
+    for name in names:
+        yield _kpi_figure(name)
     yield "Who talks to whom"
     yield network(
         "Interactions",
@@ -277,6 +302,7 @@ def pipeline_health() -> Layout:
         {
             "set aside: {{reason}}": q.own_rate("faultside_quarantined_total", "reason"),
             "error: {{cause}}": q.own_rate("faultside_stream_errors_total", "cause"),
+            "detector raised": q.own_rate("faultside_detector_errors_total"),
         },
     )
     yield graph("Lag by classifier", lag_reading, "s", {"{{instance}}": lag}, width=8)

@@ -108,9 +108,11 @@ def grid(
 
 def network(title: str, reading: str, expr: str, *, width: int) -> nodegraph.Panel:
     """`expr` gives a series for each edge, with the labels `id`, `source` and `target`."""
-    panel = _base(nodegraph.Panel(), title, reading, width, 14, {}).unit("short")
+    panel = _base(nodegraph.Panel(), title, reading, width, 14, {})
     panel.with_target(_query(0, expr).instant().format(PromQueryFormat.TABLE))
-    return panel.transformations([_organise({"Value": "mainstat"})])
+    # The panel finds fields by their real names, which a rename does not change. And it shows a unit's id as text.
+    copy = {"mode": "reduceRow", "reduce": {"include": ["Value"], "reducer": "sum"}, "timeSeries": False}
+    return panel.transformations([_transform("calculateField", alias="mainstat", **copy)])
 
 
 def _base(panel: P, title: str, reading: str, width: int, height: int, filters: Mapping[str, str]) -> P:

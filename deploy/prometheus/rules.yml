@@ -18,6 +18,34 @@ groups:
     expr: sum by (service) (service_side:faultside_runs:increase5m)
   - record: service_side:faultside_runs:ratio5m
     expr: service_side:faultside_runs:increase5m / on (service) group_left () (service:faultside_runs:increase5m > 0)
+  - record: service_side_basis_flaw:faultside_flaw_runs:increase5m
+    expr: |-
+      sum by (service, fault_side, basis, flaw) (
+        last_over_time(faultside_flaw_runs_total[5m])
+          unless faultside_flaw_runs_total offset 5m
+          unless resets(faultside_flaw_runs_total[5m]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 5m
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[5m]) < 300
+          )
+        or increase(faultside_flaw_runs_total[5m])
+      )
+      and on (service) last_over_time(faultside_flaw_muted[5m])
+  - record: service_side_basis_flaw:faultside_muted_flaw_runs:increase5m
+    expr: service_side_basis_flaw:faultside_flaw_runs:increase5m and on (service, flaw) faultside_flaw_muted
+  - record: service_side_basis:faultside_unmuted_faults:increase5m
+    expr: |-
+      sum by (service, fault_side, basis) (clamp_min(service_side_basis_flaw:faultside_flaw_runs:increase5m - last_over_time(service_side_basis_flaw:faultside_muted_flaw_runs:increase5m[5m]), 0) or service_side_basis_flaw:faultside_flaw_runs:increase5m)
+      or sum by (service, fault_side, basis) (
+        last_over_time(faultside_runs_total{outcome="failed"}[5m])
+          unless faultside_runs_total{outcome="failed"} offset 5m
+          unless resets(faultside_runs_total{outcome="failed"}[5m]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 5m
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[5m]) < 300
+          )
+        or increase(faultside_runs_total{outcome="failed"}[5m])
+      )
   - record: service_side:faultside_runs:increase30m
     expr: |-
       sum by (service, fault_side) (
@@ -34,6 +62,34 @@ groups:
     expr: sum by (service) (service_side:faultside_runs:increase30m)
   - record: service_side:faultside_runs:ratio30m
     expr: service_side:faultside_runs:increase30m / on (service) group_left () (service:faultside_runs:increase30m > 0)
+  - record: service_side_basis_flaw:faultside_flaw_runs:increase30m
+    expr: |-
+      sum by (service, fault_side, basis, flaw) (
+        last_over_time(faultside_flaw_runs_total[30m])
+          unless faultside_flaw_runs_total offset 30m
+          unless resets(faultside_flaw_runs_total[30m]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 30m
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[30m]) < 1800
+          )
+        or increase(faultside_flaw_runs_total[30m])
+      )
+      and on (service) last_over_time(faultside_flaw_muted[30m])
+  - record: service_side_basis_flaw:faultside_muted_flaw_runs:increase30m
+    expr: service_side_basis_flaw:faultside_flaw_runs:increase30m and on (service, flaw) faultside_flaw_muted
+  - record: service_side_basis:faultside_unmuted_faults:increase30m
+    expr: |-
+      sum by (service, fault_side, basis) (clamp_min(service_side_basis_flaw:faultside_flaw_runs:increase30m - last_over_time(service_side_basis_flaw:faultside_muted_flaw_runs:increase30m[30m]), 0) or service_side_basis_flaw:faultside_flaw_runs:increase30m)
+      or sum by (service, fault_side, basis) (
+        last_over_time(faultside_runs_total{outcome="failed"}[30m])
+          unless faultside_runs_total{outcome="failed"} offset 30m
+          unless resets(faultside_runs_total{outcome="failed"}[30m]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 30m
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[30m]) < 1800
+          )
+        or increase(faultside_runs_total{outcome="failed"}[30m])
+      )
   - record: service_side:faultside_runs:increase1h
     expr: |-
       sum by (service, fault_side) (
@@ -50,6 +106,34 @@ groups:
     expr: sum by (service) (service_side:faultside_runs:increase1h)
   - record: service_side:faultside_runs:ratio1h
     expr: service_side:faultside_runs:increase1h / on (service) group_left () (service:faultside_runs:increase1h > 0)
+  - record: service_side_basis_flaw:faultside_flaw_runs:increase1h
+    expr: |-
+      sum by (service, fault_side, basis, flaw) (
+        last_over_time(faultside_flaw_runs_total[1h])
+          unless faultside_flaw_runs_total offset 1h
+          unless resets(faultside_flaw_runs_total[1h]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 1h
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[1h]) < 3600
+          )
+        or increase(faultside_flaw_runs_total[1h])
+      )
+      and on (service) last_over_time(faultside_flaw_muted[1h])
+  - record: service_side_basis_flaw:faultside_muted_flaw_runs:increase1h
+    expr: service_side_basis_flaw:faultside_flaw_runs:increase1h and on (service, flaw) faultside_flaw_muted
+  - record: service_side_basis:faultside_unmuted_faults:increase1h
+    expr: |-
+      sum by (service, fault_side, basis) (clamp_min(service_side_basis_flaw:faultside_flaw_runs:increase1h - service_side_basis_flaw:faultside_muted_flaw_runs:increase1h, 0) or service_side_basis_flaw:faultside_flaw_runs:increase1h)
+      or sum by (service, fault_side, basis) (
+        last_over_time(faultside_runs_total{outcome="failed"}[1h])
+          unless faultside_runs_total{outcome="failed"} offset 1h
+          unless resets(faultside_runs_total{outcome="failed"}[1h]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 1h
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[1h]) < 3600
+          )
+        or increase(faultside_runs_total{outcome="failed"}[1h])
+      )
   - record: service_side:faultside_runs:increase6h
     expr: |-
       sum by (service, fault_side) (
@@ -66,9 +150,37 @@ groups:
     expr: sum by (service) (service_side:faultside_runs:increase6h)
   - record: service_side:faultside_runs:ratio6h
     expr: service_side:faultside_runs:increase6h / on (service) group_left () (service:faultside_runs:increase6h > 0)
+  - record: service_side_basis_flaw:faultside_flaw_runs:increase6h
+    expr: |-
+      sum by (service, fault_side, basis, flaw) (
+        last_over_time(faultside_flaw_runs_total[6h])
+          unless faultside_flaw_runs_total offset 6h
+          unless resets(faultside_flaw_runs_total[6h]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 6h
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[6h]) < 21600
+          )
+        or increase(faultside_flaw_runs_total[6h])
+      )
+      and on (service) last_over_time(faultside_flaw_muted[6h])
+  - record: service_side_basis_flaw:faultside_muted_flaw_runs:increase6h
+    expr: service_side_basis_flaw:faultside_flaw_runs:increase6h and on (service, flaw) faultside_flaw_muted
+  - record: service_side_basis:faultside_unmuted_faults:increase6h
+    expr: |-
+      sum by (service, fault_side, basis) (clamp_min(service_side_basis_flaw:faultside_flaw_runs:increase6h - service_side_basis_flaw:faultside_muted_flaw_runs:increase6h, 0) or service_side_basis_flaw:faultside_flaw_runs:increase6h)
+      or sum by (service, fault_side, basis) (
+        last_over_time(faultside_runs_total{outcome="failed"}[6h])
+          unless faultside_runs_total{outcome="failed"} offset 6h
+          unless resets(faultside_runs_total{outcome="failed"}[6h]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 6h
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[6h]) < 21600
+          )
+        or increase(faultside_runs_total{outcome="failed"}[6h])
+      )
   - record: service_version_side_mode:faultside_failed_runs:increase30m
     expr: |-
-      sum by (service, version, fault_side, mode) (
+      sum by (service, version, fault_side, basis, mode) (
         last_over_time(faultside_failed_runs_total[30m])
           unless faultside_failed_runs_total offset 30m
           unless resets(faultside_failed_runs_total[30m]) > 0
@@ -82,41 +194,84 @@ groups:
     expr: sum by (service) (faultside_open_runs)
   - record: service:faultside_slo:ratio
     expr: 0.99 * group by (service) (faultside_service_first_seen_timestamp_seconds)
-  - alert: FaultsideHarnessFaults
+  - record: service_side:faultside_paging_faults:ratio
     expr: |-
       (
-        service_side:faultside_runs:ratio1h{fault_side="harness"} > 0.144
-        and service_side:faultside_runs:ratio5m{fault_side="harness"} > 0.144
-        and service_side:faultside_runs:increase1h{fault_side="harness"} >= 5
-        and service_side:faultside_runs:increase5m{fault_side="harness"} >= 2
-        unless service_side:faultside_runs:increase1h{fault_side="harness"} <= on (service) group_left ()
-          0.144 * (service:faultside_runs:increase1h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 1h or service:faultside_open_runs:sum, 0))
+        sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="harness", basis=~"structure|"})
+          / on (service) group_left () (service:faultside_runs:increase1h > 0) > 0.144
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase5m{fault_side="harness", basis=~"structure|"})
+          / on (service) group_left () (service:faultside_runs:increase5m > 0) > 0.144
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="harness", basis=~"structure|"}) >= 5
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase5m{fault_side="harness", basis=~"structure|"}) >= 2
+        unless sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="harness", basis=~"structure|"})
+          <= on (service) group_left () 0.144 * (service:faultside_runs:increase1h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 1h or service:faultside_open_runs:sum, 0))
       ) or (
-        service_side:faultside_runs:ratio6h{fault_side="harness"} > 0.06
-        and service_side:faultside_runs:ratio30m{fault_side="harness"} > 0.06
-        and service_side:faultside_runs:increase6h{fault_side="harness"} >= 8
-        and service_side:faultside_runs:increase30m{fault_side="harness"} >= 2
-        unless service_side:faultside_runs:increase6h{fault_side="harness"} <= on (service) group_left ()
-          0.06 * (service:faultside_runs:increase6h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 6h or service:faultside_open_runs:sum, 0))
+        sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase6h{fault_side="harness", basis=~"structure|"})
+          / on (service) group_left () (service:faultside_runs:increase6h > 0) > 0.06
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase30m{fault_side="harness", basis=~"structure|"})
+          / on (service) group_left () (service:faultside_runs:increase30m > 0) > 0.06
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase6h{fault_side="harness", basis=~"structure|"}) >= 8
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase30m{fault_side="harness", basis=~"structure|"}) >= 2
+        unless sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase6h{fault_side="harness", basis=~"structure|"})
+          <= on (service) group_left () 0.06 * (service:faultside_runs:increase6h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 6h or service:faultside_open_runs:sum, 0))
       )
-    keep_firing_for: 15m
+    labels:
+      slo: '0.99'
+  - alert: FaultsideHarnessFaults
+    expr: |-
+      service_side:faultside_paging_faults:ratio
+      or last_over_time(service_side:faultside_paging_faults:ratio[15m])
+        unless on (service) last_over_time(service_side_basis_flaw:faultside_muted_flaw_runs:increase1h{fault_side="harness", basis=~"structure|"}[15m]) > 0
     labels:
       severity: page
       owner: harness
       slo: '0.99'
     annotations:
       summary: The harness is failing runs of {{ $labels.service }}
-      description: 'The harness failed {{ $value | humanizePercentage }} of recent runs of {{ $labels.service }}; the SLO allows 1%. Top mode: {{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "mode" }}{{ else }}none{{ end }}. Top version: {{ with printf "topk(1, sum by (version) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "version" }}{{ else }}none{{ end }}.'
+      description: 'The harness failed {{ $value | humanizePercentage }} of recent runs of {{ $labels.service }}; the SLO allows 1%. Top mode: {{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q,basis=~\"structure|\"}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "mode" }}{{ else }}none{{ end }}. Top version: {{ with printf "topk(1, sum by (version) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q,basis=~\"structure|\"}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "version" }}{{ else }}none{{ end }}.'
       runbook_url: http://localhost:4318/runbook#faultsideharnessfaults
-      runs_url: http://localhost:4318/runs?service={{ $labels.service | urlquery }}&side=harness&mode={{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "mode" | urlquery }}{{ end }}
+      runs_url: http://localhost:4318/runs?service={{ $labels.service | urlquery }}&side=harness&mode={{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q,basis=~\"structure|\"}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "mode" | urlquery }}{{ end }}
+  - alert: FaultsideHarnessFaultsByWording
+    expr: |-
+      (
+        sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="harness", basis="wording"})
+          / on (service) group_left () (service:faultside_runs:increase1h > 0) > 0.144
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase5m{fault_side="harness", basis="wording"})
+          / on (service) group_left () (service:faultside_runs:increase5m > 0) > 0.144
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="harness", basis="wording"}) >= 5
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase5m{fault_side="harness", basis="wording"}) >= 2
+        unless sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="harness", basis="wording"})
+          <= on (service) group_left () 0.144 * (service:faultside_runs:increase1h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 1h or service:faultside_open_runs:sum, 0))
+      ) or (
+        sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase6h{fault_side="harness", basis="wording"})
+          / on (service) group_left () (service:faultside_runs:increase6h > 0) > 0.06
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase30m{fault_side="harness", basis="wording"})
+          / on (service) group_left () (service:faultside_runs:increase30m > 0) > 0.06
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase6h{fault_side="harness", basis="wording"}) >= 8
+        and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase30m{fault_side="harness", basis="wording"}) >= 2
+        unless sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase6h{fault_side="harness", basis="wording"})
+          <= on (service) group_left () 0.06 * (service:faultside_runs:increase6h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 6h or service:faultside_open_runs:sum, 0))
+      )
+    keep_firing_for: 1h
+    labels:
+      severity: ticket
+      owner: harness
+      slo: '0.99'
+    annotations:
+      summary: The harness seems to be failing runs of {{ $labels.service }}
+      description: 'Going by their wording, the harness failed {{ $value | humanizePercentage }} of recent runs of {{ $labels.service }}. Top mode: {{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q,basis=\"wording\"}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "mode" }}{{ else }}none{{ end }}. Top version: {{ with printf "topk(1, sum by (version) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q,basis=\"wording\"}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "version" }}{{ else }}none{{ end }}.'
+      runbook_url: http://localhost:4318/runbook#faultsideharnessfaultsbywording
+      runs_url: http://localhost:4318/runs?service={{ $labels.service | urlquery }}&side=harness&mode={{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q,basis=\"wording\"}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "mode" | urlquery }}{{ end }}
   - alert: FaultsideModelFaults
     expr: |-
-      service_side:faultside_runs:ratio1h{fault_side="model"} > 0.144
-      and service_side:faultside_runs:ratio5m{fault_side="model"} > 0.144
-      and service_side:faultside_runs:increase1h{fault_side="model"} >= 5
-      and service_side:faultside_runs:increase5m{fault_side="model"} >= 2
-      unless service_side:faultside_runs:increase1h{fault_side="model"} <= on (service) group_left ()
-        0.144 * (service:faultside_runs:increase1h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 1h or service:faultside_open_runs:sum, 0))
+      sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="model"})
+        / on (service) group_left () (service:faultside_runs:increase1h > 0) > 0.144
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase5m{fault_side="model"})
+        / on (service) group_left () (service:faultside_runs:increase5m > 0) > 0.144
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="model"}) >= 5
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase5m{fault_side="model"}) >= 2
+      unless sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="model"})
+        <= on (service) group_left () 0.144 * (service:faultside_runs:increase1h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 1h or service:faultside_open_runs:sum, 0))
     keep_firing_for: 1h
     labels:
       severity: ticket
@@ -129,12 +284,14 @@ groups:
       runs_url: http://localhost:4318/runs?service={{ $labels.service | urlquery }}&side=model&mode={{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "mode" | urlquery }}{{ end }}
   - alert: FaultsideEnvironmentFaults
     expr: |-
-      service_side:faultside_runs:ratio1h{fault_side="environment"} > 0.144
-      and service_side:faultside_runs:ratio5m{fault_side="environment"} > 0.144
-      and service_side:faultside_runs:increase1h{fault_side="environment"} >= 5
-      and service_side:faultside_runs:increase5m{fault_side="environment"} >= 2
-      unless service_side:faultside_runs:increase1h{fault_side="environment"} <= on (service) group_left ()
-        0.144 * (service:faultside_runs:increase1h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 1h or service:faultside_open_runs:sum, 0))
+      sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="environment"})
+        / on (service) group_left () (service:faultside_runs:increase1h > 0) > 0.144
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase5m{fault_side="environment"})
+        / on (service) group_left () (service:faultside_runs:increase5m > 0) > 0.144
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="environment"}) >= 5
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase5m{fault_side="environment"}) >= 2
+      unless sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="environment"})
+        <= on (service) group_left () 0.144 * (service:faultside_runs:increase1h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 1h or service:faultside_open_runs:sum, 0))
     keep_firing_for: 1h
     labels:
       severity: ticket
@@ -147,12 +304,14 @@ groups:
       runs_url: http://localhost:4318/runs?service={{ $labels.service | urlquery }}&side=environment&mode={{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "mode" | urlquery }}{{ end }}
   - alert: FaultsideUnexplainedFailures
     expr: |-
-      service_side:faultside_runs:ratio1h{fault_side="unknown"} > 0.144
-      and service_side:faultside_runs:ratio5m{fault_side="unknown"} > 0.144
-      and service_side:faultside_runs:increase1h{fault_side="unknown"} >= 5
-      and service_side:faultside_runs:increase5m{fault_side="unknown"} >= 2
-      unless service_side:faultside_runs:increase1h{fault_side="unknown"} <= on (service) group_left ()
-        0.144 * (service:faultside_runs:increase1h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 1h or service:faultside_open_runs:sum, 0))
+      sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="unknown"})
+        / on (service) group_left () (service:faultside_runs:increase1h > 0) > 0.144
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase5m{fault_side="unknown"})
+        / on (service) group_left () (service:faultside_runs:increase5m > 0) > 0.144
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="unknown"}) >= 5
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase5m{fault_side="unknown"}) >= 2
+      unless sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase1h{fault_side="unknown"})
+        <= on (service) group_left () 0.144 * (service:faultside_runs:increase1h + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 1h or service:faultside_open_runs:sum, 0))
     keep_firing_for: 1h
     labels:
       severity: ticket
@@ -182,9 +341,37 @@ groups:
     expr: sum by (service) (service_side:faultside_runs:increase3d)
   - record: service_side:faultside_runs:ratio3d
     expr: service_side:faultside_runs:increase3d / on (service) group_left () (service:faultside_runs:increase3d > 0)
+  - record: service_side_basis_flaw:faultside_flaw_runs:increase3d
+    expr: |-
+      sum by (service, fault_side, basis, flaw) (
+        last_over_time(faultside_flaw_runs_total[3d])
+          unless faultside_flaw_runs_total offset 3d
+          unless resets(faultside_flaw_runs_total[3d]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 3d
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[3d]) < 259200
+          )
+        or increase(faultside_flaw_runs_total[3d])
+      )
+      and on (service) last_over_time(faultside_flaw_muted[3d])
+  - record: service_side_basis_flaw:faultside_muted_flaw_runs:increase3d
+    expr: service_side_basis_flaw:faultside_flaw_runs:increase3d and on (service, flaw) faultside_flaw_muted
+  - record: service_side_basis:faultside_unmuted_faults:increase3d
+    expr: |-
+      sum by (service, fault_side, basis) (clamp_min(service_side_basis_flaw:faultside_flaw_runs:increase3d - service_side_basis_flaw:faultside_muted_flaw_runs:increase3d, 0) or service_side_basis_flaw:faultside_flaw_runs:increase3d)
+      or sum by (service, fault_side, basis) (
+        last_over_time(faultside_runs_total{outcome="failed"}[3d])
+          unless faultside_runs_total{outcome="failed"} offset 3d
+          unless resets(faultside_runs_total{outcome="failed"}[3d]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 3d
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[3d]) < 259200
+          )
+        or increase(faultside_runs_total{outcome="failed"}[3d])
+      )
   - record: service_version_side_mode:faultside_failed_runs:increase6h
     expr: |-
-      sum by (service, version, fault_side, mode) (
+      sum by (service, version, fault_side, basis, mode) (
         last_over_time(faultside_failed_runs_total[6h])
           unless faultside_failed_runs_total offset 6h
           unless resets(faultside_failed_runs_total[6h]) > 0
@@ -196,12 +383,14 @@ groups:
       )
   - alert: FaultsideHarnessBudgetBurn
     expr: |-
-      service_side:faultside_runs:ratio3d{fault_side="harness"} > 0.01
-      and service_side:faultside_runs:ratio6h{fault_side="harness"} > 0.01
-      and service_side:faultside_runs:increase3d{fault_side="harness"} >= 10
-      and service_side:faultside_runs:increase6h{fault_side="harness"} >= 2
-      unless service_side:faultside_runs:increase3d{fault_side="harness"} <= on (service) group_left ()
-        0.01 * (service:faultside_runs:increase3d + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 3d or service:faultside_open_runs:sum, 0))
+      sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase3d{fault_side="harness"})
+        / on (service) group_left () (service:faultside_runs:increase3d > 0) > 0.01
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase6h{fault_side="harness"})
+        / on (service) group_left () (service:faultside_runs:increase6h > 0) > 0.01
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase3d{fault_side="harness"}) >= 10
+      and sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase6h{fault_side="harness"}) >= 2
+      unless sum by (service, fault_side) (service_side_basis:faultside_unmuted_faults:increase3d{fault_side="harness"})
+        <= on (service) group_left () 0.01 * (service:faultside_runs:increase3d + clamp_min(service:faultside_open_runs:sum - service:faultside_open_runs:sum offset 3d or service:faultside_open_runs:sum, 0))
     for: 1h
     keep_firing_for: 3h
     labels:
@@ -266,6 +455,61 @@ groups:
       description: '{{ $value | humanizePercentage }} of the runs of version {{ $labels.version }} of {{ $labels.service }} failed on the {{ $labels.fault_side }} side. Top mode: {{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,version=%q,fault_side=%q}) > 0)" $labels.service $labels.version $labels.fault_side | query }}{{ . | first | label "mode" }}{{ else }}none{{ end }}.'
       runbook_url: http://localhost:4318/runbook#faultsidereleaseregression
       runs_url: http://localhost:4318/runs?service={{ $labels.service | urlquery }}&side={{ $labels.fault_side | urlquery }}&version={{ $labels.version | urlquery }}
+  - record: service_version:faultside_release_runs:increase1d
+    expr: |-
+      sum by (service, version) (
+        last_over_time(faultside_release_runs_total[1d])
+          unless faultside_release_runs_total offset 1d
+          unless resets(faultside_release_runs_total[1d]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 1d
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[1d]) < 86400
+          )
+        or increase(faultside_release_runs_total[1d])
+      )
+  - record: service_version_item_how:faultside_undeclared_edits:increase1d
+    expr: |-
+      sum by (service, version, item, how) (
+        last_over_time(faultside_edits_total{declared="false"}[1d])
+          unless faultside_edits_total{declared="false"} offset 1d
+          unless resets(faultside_edits_total{declared="false"}[1d]) > 0
+          and on (job, instance, service) (
+            faultside_service_first_seen_timestamp_seconds offset 1d
+            or time() - min_over_time(faultside_service_first_seen_timestamp_seconds[1d]) < 86400
+          )
+        or increase(faultside_edits_total{declared="false"}[1d])
+      )
+  - record: service_item_how:faultside_newest_edits:increase1d
+    expr: sum by (service, item, how) (service_version_item_how:faultside_undeclared_edits:increase1d and on (service, version) service_version:faultside_newest_release:group)
+  - record: service_item_how:faultside_newest_runs:increase1d
+    expr: |-
+      0 * service_item_how:faultside_newest_edits:increase1d
+      + on (service) group_left () sum by (service) (service_version:faultside_release_runs:increase1d and on (service, version) service_version:faultside_newest_release:group)
+  - record: service_item_how:faultside_older_runs:increase1d
+    expr: |-
+      0 * service_item_how:faultside_newest_edits:increase1d
+      + on (service) group_left () sum by (service) (service_version:faultside_release_runs:increase1d unless on (service, version) service_version:faultside_newest_release:group)
+  - record: service_item_how:faultside_older_edits:ratio1d
+    expr: |-
+      ((sum by (service, item, how) (service_version_item_how:faultside_undeclared_edits:increase1d unless on (service, version) service_version:faultside_newest_release:group)
+        or 0 * service_item_how:faultside_newest_edits:increase1d) + 1) / ((service_item_how:faultside_older_runs:increase1d >= 30) + 2)
+  - alert: FaultsideNewEdit
+    expr: |-
+      ((service_item_how:faultside_newest_edits:increase1d >= 5) / service_item_how:faultside_newest_runs:increase1d
+      > 2 * service_item_how:faultside_older_edits:ratio1d + 0.02
+      > service_item_how:faultside_older_edits:ratio1d
+        + 4 * sqrt(service_item_how:faultside_older_edits:ratio1d * (1 - service_item_how:faultside_older_edits:ratio1d)
+          * (1 / service_item_how:faultside_newest_runs:increase1d + 1 / service_item_how:faultside_older_runs:increase1d)))
+      * on (service) group_left (version) service_version:faultside_newest_release:group
+    keep_firing_for: 30m
+    labels:
+      severity: ticket
+      owner: harness
+    annotations:
+      summary: 'Version {{ $labels.version }} of {{ $labels.service }} changes what passes through it: {{ $labels.item }} {{ $labels.how }}'
+      description: '{{ $value | humanizePercentage }} of the runs of version {{ $labels.version }} of {{ $labels.service }} had their {{ $labels.item }} {{ $labels.how }} by the harness, which the versions before it did far less often.'
+      runbook_url: http://localhost:4318/runbook#faultsidenewedit
+      runs_url: http://localhost:4318/runs?service={{ $labels.service | urlquery }}&version={{ $labels.version | urlquery }}
   - record: service_kpi:faultside_kpi_numerator:increase1h
     expr: |-
       sum by (service) (
@@ -771,6 +1015,19 @@ groups:
       summary: faultside is losing spans
       description: 'Spans have been refused or set aside for 15 minutes. Reason: {{ $labels.reason }}.'
       runbook_url: http://localhost:4318/runbook#faultsidelosingspans
+  - alert: FaultsideDetectorFailing
+    expr: |-
+      sum by (detector) (
+        increase(faultside_detector_errors_total[1h]) > 0
+        or faultside_detector_errors_total > 0 unless faultside_detector_errors_total offset 1h
+      )
+    labels:
+      severity: ticket
+      owner: faultside
+    annotations:
+      summary: The detector {{ $labels.detector }} raises
+      description: '{{ $labels.detector }} raised in the last hour, so the faults that it looks for go unseen in those runs.'
+      runbook_url: http://localhost:4318/runbook#faultsidedetectorfailing
   - alert: FaultsideServiceSilent
     expr: |-
       min_over_time(service:faultside_runs:increase1h[1d] offset 12h) >= 5

@@ -18,11 +18,35 @@ class Family:
 
 _RELEASE = ("service", "version", "model")
 
-RUNS = Family("faultside_runs_total", ("service", "outcome", "fault_side"), "Runs, each counted when it first closes")
+RUNS = Family(
+    "faultside_runs_total", ("service", "outcome", "fault_side", "basis"), "Runs, each counted when it first closes"
+)
 FINDINGS = Family(
     "faultside_findings_total",
-    ("service", "mode", "edge", "fault_side", "source", "stability"),
+    ("service", "mode", "edge", "fault_side", "source", "stability", "basis"),
     "Findings, counted as they appear",
+)
+MUTED_FINDINGS = Family("faultside_muted_findings_total", FINDINGS.labels, "Findings of muted flaws, counted apart")
+MUTED_RUNS = Family(
+    "faultside_muted_runs_total",
+    ("service", "mode", "fault_side"),
+    "Runs that a muted flaw would have failed, by that cause",
+)
+FLAW_RUNS = Family(
+    "faultside_flaw_runs_total",
+    ("service", "flaw", "fault_side", "basis"),
+    "Failed runs by flaw, less those that were muted when they closed",
+)
+FLAW_MUTED = Family("faultside_flaw_muted", ("service", "flaw"), "1 for each flaw that is muted now", "gauge")
+EDITS = Family(
+    "faultside_edits_total",
+    (*_RELEASE, "item", "how", "declared"),
+    "Runs in which the harness changed an item on purpose, once for each kind of edit",
+)
+GUARD_STOPS = Family(
+    "faultside_guard_stops_total",
+    ("service", "callee", "fault_side"),
+    "Calls that a guard kept from running, by the side that made the call",
 )
 INTERACTIONS = Family(
     "faultside_interactions_total", ("service", "caller", "callee", "edge", "status"), "Crossings of an edge"
@@ -31,7 +55,9 @@ RELEASE_RUNS = Family(
     "faultside_release_runs_total", (*_RELEASE, "outcome", "fault_side"), "Closed runs by service version and model"
 )
 FAILED_RUNS = Family(
-    "faultside_failed_runs_total", (*_RELEASE, "fault_side", "mode", "edge", "layer"), "Failed runs by root cause"
+    "faultside_failed_runs_total",
+    (*_RELEASE, "fault_side", "basis", "mode", "edge", "layer"),
+    "Failed runs by root cause",
 )
 TOKENS = Family("faultside_tokens_total", (*_RELEASE, "fault_side", "direction"), "Tokens, by how their run ended")
 COST = Family("faultside_cost_usd_total", (*_RELEASE, "fault_side"), "Cost in US dollars, by how the run ended")
@@ -110,6 +136,12 @@ FAMILIES = (
     INTERACTIONS,
     RELEASE_RUNS,
     FAILED_RUNS,
+    FLAW_RUNS,
+    FLAW_MUTED,
+    MUTED_RUNS,
+    MUTED_FINDINGS,
+    EDITS,
+    GUARD_STOPS,
     TOKENS,
     COST,
     RUN_DURATION,

@@ -7,6 +7,7 @@ from faultside_classifier._metrics import catalog
 
 DECIDED = catalog.DERIVED["decided_runs"][1]
 """Matches the runs that a fault rate is taken over."""
+FAILED = catalog.DERIVED["failures"][1]
 
 POSITION = "faultside_stream_position_timestamp_seconds"
 

@@ -13,27 +13,40 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.metrics_core import Metric
 
 from faultside_classifier._core.facts.adherence import adherence
+from faultside_classifier._core.facts.stops import stops
 from faultside_classifier._core.measures import late_measures
 from faultside_classifier._core.taxonomy import MODES
-from faultside_classifier._core.verdict import FaultSide, Finding, Verdict
+from faultside_classifier._core.verdict import Basis, FaultSide, Finding, Verdict
 from faultside_classifier._feedback.joining import News
 from faultside_classifier._metrics import catalog
-from faultside_classifier._metrics.series import OVERFLOW, Block, Capped, Example, Labels, to_metrics
+from faultside_classifier._metrics.series import (
+    OVERFLOW,
+    Block,
+    Capped,
+    Example,
+    Labels,
+    Rotating,
+    label_value,
+    to_metrics,
+)
 from faultside_classifier._metrics.trials import Trials
+from faultside_classifier._repair.flaws import flaw_id
 from faultside_collector._runs import Run
 from faultside_collector._steps import Status, ToolStep
 
 MAX_SERVICES = 200
 # Each of these is for one service.
 MAX_RELEASES = 20
+MAX_FLAWS = 50
 MAX_EDGES = 200
 MAX_TOOLS = 100
 MAX_AGENT_PAIRS = 50
 
 _EDGES = frozenset(mode.edge for mode in MODES.values())
 _ENDINGS = (
-    *((outcome, "none") for outcome in ("ok", "recovered", "interrupted", "incomplete")),
-    *(("failed", side) for side in get_args(FaultSide)),
+    *((outcome, "none", "none") for outcome in ("ok", "recovered", "interrupted", "incomplete")),
+    *(("failed", side, basis) for side in get_args(FaultSide) for basis in get_args(Basis)),
+    ("failed", "unknown", "none"),
 )
 
 
@@ -44,6 +57,7 @@ class Activity:
     crossings: Mapping[tuple[str, str, str, str], int] = field(default_factory=dict)
     tool_calls: Sequence[tuple[str, bool, float]] = ()
     constraint_checks: Sequence[tuple[str, str, bool]] = ()
+    stops: Sequence[tuple[str, FaultSide]] = ()
 
     @staticmethod
     def of(run: Run) -> "Activity":
@@ -52,11 +66,12 @@ class Activity:
             Tally([(each.caller, each.callee, each.edge, each.status) for each in run.interactions]),
             [(step.name, step.failed, (step.end_ns - step.start_ns) / 1e9) for step in tools],
             [(check.caller, check.agent, check.kept) for check in adherence(run)],
+            [(step.name, side) for step, side in stops(run)],
         )
 
 
 class _Service(Block):
-    __slots__ = ("agent_pairs", "edges", "releases", "tools")
+    __slots__ = ("agent_pairs", "edges", "flaws", "releases", "tools")
 
     def __init__(self, labels: Labels, clock: Callable[[], float], overflows: Counter) -> None:
         super().__init__(labels)
@@ -64,7 +79,8 @@ class _Service(Block):
         def block(names: Labels) -> Block:
             return Block(labels + names)
 
-        self.releases = Capped(MAX_RELEASES, block, overflows.labels("release").inc)
+        self.releases = Rotating(MAX_RELEASES, block, overflows.labels("release").inc)
+        self.flaws = Rotating(MAX_FLAWS, block, overflows.labels("flaw").inc)
         self.edges = Capped(MAX_EDGES, block, overflows.labels("edge").inc)
         self.tools = Capped(MAX_TOOLS, block, overflows.labels("tool").inc)
         self.agent_pairs = Capped(MAX_AGENT_PAIRS, block, overflows.labels("agent").inc)
@@ -74,8 +90,8 @@ class _Service(Block):
         for ending in _ENDINGS:
             self.add(catalog.RUNS, ending, 0)
 
-    def blocks(self) -> tuple[Block, ...]:
-        return (self, *self.releases, *self.edges, *self.tools, *self.agent_pairs)
+    def blocks(self, now: float) -> tuple[Block, ...]:
+        return (self, *self.releases.shown(now), *self.flaws.shown(now), *self.edges, *self.tools, *self.agent_pairs)
 
     def release(self, verdict: Verdict, now: float) -> Block:
         return self.releases.get((verdict.service_version or "unknown", verdict.model or "unknown"), now)
@@ -93,6 +109,7 @@ class Metrics:
         self._clock = clock
         self._lock = threading.Lock()
         self._trials = Trials()
+        self._muted: list[Block] = []
         overflows = Counter(
             "faultside_label_overflows",
             f"Updates counted under `{OVERFLOW}` because a label had reached its cap",
@@ -112,8 +129,8 @@ class Metrics:
         with self._lock:
             block = self._services.get((service,), example.time)
             for found in findings:
-                labels = (found.mode, found.edge, found.fault_side, found.source, found.stability)
-                block.add(catalog.FINDINGS, labels, 1, example)
+                labels = (found.mode, found.edge, found.fault_side, found.source, found.stability, found.basis)
+                block.add(catalog.MUTED_FINDINGS if found.muted else catalog.FINDINGS, labels, 1, example)
 
     def closed(self, activity: Activity, verdict: Verdict) -> None:
         """Count a run at its first close. Its findings are counted by `findings`."""
@@ -123,6 +140,7 @@ class Metrics:
             service = self._services.get((verdict.service,), example.time)
             release = service.release(verdict, example.time)
             _count_ending(service, release, verdict, example)
+            _count_edits(release, verdict, example)
             _count_spend(release, verdict, example)
             _count_measures(release, verdict.measures)
             _count_edges(service, activity, verdict, example)
@@ -154,10 +172,18 @@ class Metrics:
                 if count > 0:
                     self._services.get((name,), now).add(catalog.OPEN_RUNS, (), count)
 
+    def muted(self, flaws: Iterable[tuple[str, str]]) -> None:
+        """Set which flaws are muted now, each as (service, flaw id). The rules leave their earlier runs out."""
+        blocks = [Block(labels) for labels in {(label_value(service), label_value(flaw)) for service, flaw in flaws}]
+        for block in blocks:
+            block.set(catalog.FLAW_MUTED, 1)
+        self._muted = blocks
+
     def collect(self) -> list[Metric]:
+        now = self._clock()
         with self._lock:
-            blocks = [block.copy() for service in self._services for block in service.blocks()]
-        return to_metrics(blocks)
+            blocks = [block.copy() for service in self._services for block in service.blocks(now)]
+        return to_metrics([*blocks, *self._muted])
 
     def snapshot(self) -> list[Metric]:
         """Everything in the registry, less the `_created` series that would double each counter."""
@@ -180,18 +206,28 @@ class _Snapshot:
         return self._metrics
 
 
-def _count_ending(service: Block, release: Block, verdict: Verdict, example: Example) -> None:
-    side = verdict.fault_side or "none"
+def _count_ending(service: _Service, release: Block, verdict: Verdict, example: Example) -> None:
+    side, cause, muted = verdict.fault_side or "none", verdict.root_cause, verdict.muted_cause
+    basis = cause.basis if cause else "none"
     # Only a run dates a release: a late report on an old one must not make it look new.
     release.values.setdefault((catalog.RELEASE_SEEN, ()), example.time)
-    service.add(catalog.RUNS, (verdict.outcome, side), 1, example)
+    service.add(catalog.RUNS, (verdict.outcome, side, basis), 1, example)
     release.add(catalog.RELEASE_RUNS, (verdict.outcome, side))
     if verdict.outcome == "failed":
-        cause = verdict.root_cause
         where = (cause.mode, cause.edge, cause.layer or "none") if cause else ("unknown", "unknown", "none")
-        release.add(catalog.FAILED_RUNS, (side, *where), 1, example)
+        release.add(catalog.FAILED_RUNS, (side, basis, *where), 1, example)
+        # A muted run that raised is still a failure. It adds nothing here, but the rules need the series.
+        flaw = service.flaws.get((flaw_id(verdict) or "none",), example.time)
+        flaw.add(catalog.FLAW_RUNS, (side, basis), 0 if muted else 1, example)
+    if muted:
+        service.add(catalog.MUTED_RUNS, (muted.mode, muted.fault_side), 1, example)
     for kind in {gap.kind for gap in verdict.gaps}:
         service.add(catalog.EVIDENCE_GAPS, (kind,), 1, example)
+
+
+def _count_edits(release: Block, verdict: Verdict, example: Example) -> None:
+    for kind in {(edit.item, edit.how, "true" if edit.declared else "false") for edit in verdict.edits}:
+        release.add(catalog.EDITS, kind, 1, example)
 
 
 def _count_spend(release: Block, verdict: Verdict, example: Example) -> None:
@@ -222,6 +258,8 @@ def _count_edges(service: _Service, activity: Activity, verdict: Verdict, exampl
         block = service.tools.get((OVERFLOW if name in invented else name,), now)
         block.add(catalog.TOOL_CALLS, ("error" if failed else "ok",), 1, example)
         block.observe(catalog.TOOL_DURATION, seconds, example)
+    for name, side in activity.stops:
+        service.tools.get((name,), now).add(catalog.GUARD_STOPS, (side,), 1, example)
     for caller, agent, kept in activity.constraint_checks:
         block = service.agent_pairs.get((caller, agent), now)
         block.add(catalog.CONSTRAINT_CHECKS, ("kept" if kept else "broken",), 1, example)

@@ -30,8 +30,18 @@ RUNBOOK = (
             "If they span versions, look for what else changed: a credential, a model name, a limit, a memory store.",
             "`faultside flaws` groups the failures, and `faultside flaws show ID` writes a repair brief with the line "
             "of code.",
-            "If the verdict is wrong, correct it on the run's page and switch that detector off for the service in "
-            "the settings file.",
+            "If the verdict is wrong, or the flaw can wait, mute it on its page. The alert ends at the next "
+            "evaluation, and the flaw is still counted apart.",
+        ),
+    ),
+    Entry(
+        "FaultsideHarnessFaultsByWording",
+        "The harness seems to be failing runs as fast as would page, but the findings rest on what a person or a model "
+        "wrote, or on a tool's name. Those can mislead, so nobody is woken.",
+        (
+            _OPEN_RUNS,
+            "If the evidence holds, go on as for `FaultsideHarnessFaults`.",
+            "If it does not, correct the verdict on the run's page and mute the flaw.",
         ),
     ),
     Entry(
@@ -85,6 +95,16 @@ RUNBOOK = (
         ),
     ),
     Entry(
+        "FaultsideNewEdit",
+        "The newest version of a service cuts, masks, summarises or otherwise changes something on its way to or from "
+        "the model, far more often than the versions before it. No run need have failed yet.",
+        (
+            "Open the alert's `runs_url`. A run's page shows each edit, with what was sent and what arrived.",
+            "If nobody meant it, look in the release for a new limit, filter or library version.",
+            "If it is meant, declare it in the code or the settings file. Declared edits open no ticket.",
+        ),
+    ),
+    Entry(
         "FaultsideKpiDropped",
         "A KPI over the last hour is far worse than over the day before it. Runs may still be succeeding.",
         (
@@ -119,6 +139,16 @@ RUNBOOK = (
             "On the Pipeline health dashboard, errors with the cause `store` mean that the database is in trouble.",
             "A backlog that stands still while the lag grows means that Kafka cannot be reached.",
             "With no errors and a growing backlog, add classifiers, up to the number of partitions.",
+        ),
+    ),
+    Entry(
+        "FaultsideDetectorFailing",
+        "A detector raised an exception. It found nothing in those runs, which have the gap `detector_failed`. The "
+        "other detectors and the verdicts go on.",
+        (
+            "The server's log names the exception and its line, once for each detector and kind of exception.",
+            "Fix it if it is a plugin, and report it if it is built in. The settings file can switch it off.",
+            "After the fix, `faultside reclassify` judges the stored runs again.",
         ),
     ),
     Entry(

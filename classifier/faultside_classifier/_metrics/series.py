@@ -6,7 +6,7 @@ between a name and the overflow value, and a retired version gives up all its se
 
 import re
 from bisect import bisect_left
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -21,7 +21,12 @@ from faultside_classifier._metrics.catalog import FAMILIES, Family
 OVERFLOW = "other"
 MAX_LABEL_LENGTH = 128
 IDLE_S = 6 * 3600.0
-"""How long a block must have gone unused before a new one may take its place."""
+"""How long a block must have gone unused before any new one may take its place."""
+LAST_SCRAPE_S = 300.0
+MAX_ROTATIONS = 200
+"""In `IDLE_S`. A label that changes faster holds ids, not versions, and would swamp Prometheus with series."""
+_MAX_VARIANTS = 5
+_MAX_REMEMBERED = 1000
 
 Labels = tuple[str, ...]
 # PromQL cannot name a value that holds U+FFFD, so that is replaced too.
@@ -133,8 +138,8 @@ class Capped(Generic[B]):
     def _admit(self, names: Labels, now: float) -> B:
         overflow = (OVERFLOW,) * len(names)
         if names != overflow:
-            if len(self._blocks) >= self._limit and now - next(iter(self._blocks.values())).used > IDLE_S:
-                self._blocks.popitem(last=False)
+            if len(self._blocks) >= self._limit:
+                self._make_room(names, now)
             if len(self._blocks) < self._limit:
                 block = self._blocks[names] = self._create(names)
                 return block
@@ -142,6 +147,51 @@ class Capped(Generic[B]):
         if self._overflow is None:
             self._overflow = self._create(overflow)
         return self._overflow
+
+    def _make_room(self, names: Labels, now: float) -> None:
+        if now - next(iter(self._blocks.values())).used > IDLE_S:
+            self._blocks.popitem(last=False)
+
+
+class Rotating(Capped[Block]):
+    """For versions and flaws, of which the newest matter most: at the cap, an old one gives way to a new one.
+
+    What gave way is counted in the overflow from then on, so that more names than places do not take turns.
+    """
+
+    def __init__(self, limit: int, create: Callable[[Labels], Block], on_overflow: Callable[[], None]) -> None:
+        super().__init__(limit, self._born, on_overflow)
+        self._new_block = create
+        self._births: deque[Labels] = deque(maxlen=limit // 2)
+        self._displaced: OrderedDict[Labels, None] = OrderedDict()
+        self._leaving: OrderedDict[Labels, Block] = OrderedDict()
+        """Displaced, and shown until their last counts have been scraped."""
+        self._rotated_at: deque[float] = deque(maxlen=MAX_ROTATIONS)
+
+    def shown(self, now: float) -> list[Block]:
+        return [*self, *(block for block in self._leaving.values() if now - block.used < LAST_SCRAPE_S)]
+
+    def _born(self, names: Labels) -> Block:
+        self._births.append(names)
+        return self._leaving.pop(names, None) or self._new_block(names)
+
+    def _make_room(self, names: Labels, now: float) -> None:
+        super()._make_room(names, now)
+        if len(self._blocks) < self._limit or names in self._displaced:
+            return
+        if len(self._rotated_at) == MAX_ROTATIONS and now - self._rotated_at[0] < IDLE_S:
+            return
+        # One version with ever more models is not news.
+        if sum(held[0] == names[0] for held in self._blocks) >= _MAX_VARIANTS:
+            return
+        # A canary has few runs, so the youngest stay however long they have gone unused.
+        old = next(held for held in self._blocks if held not in self._births)
+        self._leaving[old], self._displaced[old] = self._blocks.pop(old), None
+        self._rotated_at.append(now)
+        if len(self._leaving) > 2 * self._limit:
+            self._leaving.popitem(last=False)
+        if len(self._displaced) > _MAX_REMEMBERED:
+            self._displaced.popitem(last=False)
 
 
 def to_metrics(blocks: Iterable[Block]) -> list[Metric]:

@@ -1,11 +1,16 @@
 """The stream's metrics about itself."""
 
+import logging
+from collections.abc import Iterable
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
+from faultside_classifier._core.detector import Detector
 from faultside_classifier._stream.open_runs import Reason
-from faultside_classifier._stream.results import Results, SpanFate, Trouble
+from faultside_classifier._stream.results import Results, SpanFate, Trouble, describe
+
+logger = logging.getLogger(__name__)
 
 
 def labelled_counter(registry: CollectorRegistry, name: str, text: str, label: str, values: tuple[str, ...]) -> Counter:
@@ -14,6 +19,25 @@ def labelled_counter(registry: CollectorRegistry, name: str, text: str, label: s
     for value in values:
         counter.labels(value)
     return counter
+
+
+class DetectorErrors:
+    """For `Classifier.on_error`. A broken detector raises in every run, so each way that it breaks is logged once."""
+
+    def __init__(self, registry: CollectorRegistry, detectors: Iterable[Detector]) -> None:
+        names = tuple(detector.name for detector in detectors)
+        self._counter = labelled_counter(
+            registry, "faultside_detector_errors", "Times that a detector raised, live or at a close", "detector", names
+        )
+        self._logged: set[tuple[str, type]] = set()
+
+    def __call__(self, detector: Detector, error: Exception) -> None:
+        self._counter.labels(detector.name).inc()
+        if (detector.name, type(error)) not in self._logged:
+            self._logged.add((detector.name, type(error)))
+            logger.warning(
+                "The detector %s raised, and runs go without its findings: %r", detector.name, describe(error)
+            )
 
 
 class Health:

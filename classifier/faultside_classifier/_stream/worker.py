@@ -14,7 +14,7 @@ from faultside_classifier._store import Session, Store, StoreError
 from faultside_classifier._store.traces import Conflict, get_cursor, move_cursors, open_traces
 from faultside_classifier._stream.conclusion import Conclusion
 from faultside_classifier._stream.failing_runs import FailingRuns
-from faultside_classifier._stream.health import Health
+from faultside_classifier._stream.health import DetectorErrors, Health
 from faultside_classifier._stream.limits import Limits
 from faultside_classifier._stream.open_runs import OpenRuns
 from faultside_classifier._stream.results import Results, describe
@@ -50,6 +50,7 @@ class Worker:
         self._classifier = classifier
         self._metrics = metrics
         self._health = Health(metrics.registry, clock())
+        classifier.on_error = DetectorErrors(metrics.registry, classifier.detectors)
         self._limits = limits
         self._on_first_close = on_first_close
         self._on_verdict = on_verdict

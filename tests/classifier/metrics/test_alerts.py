@@ -13,6 +13,11 @@ pytestmark = pytest.mark.service
 PAGE = "FaultsideHarnessFaults"
 HOUR, DAY = 60, 24 * 60
 FAULTS, BUDGET, CHANGES, HEALTH = (f"faultside-{name}" for name in ("faults", "budget", "changes", "health"))
+ENDINGS = {
+    "ok": {"outcome": "ok", "fault_side": "none", "basis": "none"},
+    "wording": {"outcome": "failed", "fault_side": "harness", "basis": "wording"},
+    "before_upgrade": {"outcome": "failed", "fault_side": "harness"},
+}
 
 
 class History:
@@ -40,9 +45,7 @@ class History:
 
         self.put("faultside_service_first_seen_timestamp_seconds", while_seen(lambda _: start * 60), until, **where)
         for side in {"ok", "harness", *rates}:
-            ending = (
-                {"outcome": "ok", "fault_side": "none"} if side == "ok" else {"outcome": "failed", "fault_side": side}
-            )
+            ending = ENDINGS.get(side, {"outcome": "failed", "fault_side": side, "basis": "structure"})
             totals = running_total(rates.get(side, 0), start, until)
             self.put("faultside_runs_total", while_seen(totals.get), until, **where, **ending)
 
@@ -50,6 +53,11 @@ class History:
         """Born with its first event, as all but `faultside_runs_total` are."""
         totals = running_total(rate, start, until)
         self.put(name, lambda minute: totals.get(minute) or None, until, **{"service": "shop", **labels})
+
+    def flaw(self, flaw, rate, until, *, muted=lambda minute: False):
+        labels = {"flaw": flaw, "fault_side": "harness", "basis": "structure"}
+        self.counter("faultside_flaw_runs_total", rate, until, **labels)
+        self.put("faultside_flaw_muted", lambda minute: 1 if muted(minute) else None, until, service="shop", flaw=flaw)
 
     def release(self, version, start, until, *, ok, **failures):
         self.put(
@@ -142,6 +150,33 @@ def test_the_same_burst_from_another_side_goes_to_its_owner(history):
     history.expect({10: ["FaultsideModelFaults", "FaultsideEnvironmentFaults", "FaultsideUnexplainedFailures"]})
     history.expect({10: ["ticket"] * 3}, by="severity")
     history.expect({10: ["model", "environment", "harness"]}, by="owner")
+
+
+def test_faults_that_rest_on_wording_open_a_ticket_and_never_page(history):
+    history.process(10, ok=10, wording=between(5, 10, 10))
+    history.expect({10: ["FaultsideHarnessFaultsByWording"]})
+
+
+def test_a_classifier_that_has_no_basis_label_yet_still_pages(history):
+    history.process(10, ok=10, before_upgrade=between(5, 10, 10))
+    history.expect({10: [PAGE]})
+
+
+def test_a_mute_ends_the_page_at_once_and_only_a_relapse_brings_it_back(history):
+    def faults(minute):
+        return 20 * (62 <= minute <= 70 or 85 <= minute <= 87)
+
+    history.process(90, ok=10, harness=faults)
+    # A restart hides the mute at minute 74, and the flaw is resolved at minute 80.
+    history.flaw("a", faults, 90, muted=lambda minute: 71 <= minute < 80 and minute != 74)
+    history.expect({70: [PAGE], **{minute: [] for minute in range(71, 85)}, 86: [PAGE]})
+
+
+def test_a_mute_hides_no_other_flaw(history):
+    history.process(15, ok=10, harness=between(5, 15, 20))
+    history.flaw("a", between(5, 15, 10), 15, muted=lambda minute: minute >= 10)
+    history.flaw("b", between(5, 15, 10), 15)
+    history.expect({9: [PAGE], 10: [PAGE], 15: [PAGE]})
 
 
 def test_four_faults_do_not_page_even_if_they_are_all_the_traffic(history):
@@ -271,6 +306,21 @@ def test_regression_after_a_release(history, old, new, owners):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "declared", "fires"),
+    [(0, 5, False, True), (1, 8, False, True), (0, 5, True, False), (5, 6, False, False), (0, 0.1, False, False)],
+    ids=["brought in", "much more common", "declared", "a habit", "too few"],
+)
+def test_an_edit_after_a_release(history, old, new, declared, fires):
+    history.step = 2
+    history.process(40, ok=1)
+    for version, start, rate in (("9", 0, old), ("10", 20, new)):
+        history.release(version, start, 40, ok=10)
+        labels = {"version": version, "item": "result", "how": "cut", "declared": json.dumps(declared)}
+        history.counter("faultside_edits_total", rate, 40, start=start, **labels)
+    history.expect({18: [], 40: ["FaultsideNewEdit"]} if fires else {}, groups=(CHANGES,))
+
+
+@pytest.mark.parametrize(
     ("per_minute", "share_now", "fires"),
     [(10, 0.6, True), (10, 0, True), (100, 0.88, False), (0.1, 0.5, False)],
     ids=["drops", "collapses", "dips", "too few"],
@@ -327,6 +377,13 @@ def test_spans_that_keep_being_lost(history):
         history.put("faultside_receiver_requests_refused_total", lambda minute: minute, 20, reason=reason)
     history.put("faultside_quarantined_total", lambda minute: minute, 20, reason="run")
     history.expect({10: [], 20: ["log_full", "quarantined_run"]}, groups=(HEALTH,), by="reason")
+
+
+def test_a_detector_that_raises(history):
+    classifier(history, 80)
+    for name, errors in {"sound": lambda _: 0, "from_the_start": lambda _: 3, "later": between(70, 80, 1)}.items():
+        history.put("faultside_detector_errors_total", errors, 80, detector=name)
+    history.expect({5: ["from_the_start"], 65: [], 75: ["later"]}, groups=(HEALTH,), by="detector")
 
 
 def test_silence_is_a_ticket_only_for_a_service_that_never_pauses(history):

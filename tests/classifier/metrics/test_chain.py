@@ -17,12 +17,18 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from prometheus_client import start_http_server
 
 from dashboards import queries
+from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._core.kpis import KPIS, MEASURES
-from faultside_classifier._metrics import catalog
+from faultside_classifier._core.verdict import Edit
+from faultside_classifier._metrics import Metrics, catalog
+from faultside_classifier._metrics.recorder import Activity
+from faultside_collector._steps import Error, Status
 from tests.classifier.metrics import monitoring
 from tests.classifier.metrics.monitoring import DEPLOY, ROOT
+from tests.classifier.metrics.runs import run_of
 from tests.support.server import ServerProcess, wait_for
 
 pytestmark = pytest.mark.service
@@ -95,10 +101,20 @@ def chain(tmp_path):
         (tmp_path / "token").write_text(read_token)
         webhook, notified = stack.enter_context(monitoring.sink())
         alertmanager = stack.enter_context(monitoring.alertmanager(tmp_path, alertmanager_config(webhook)))
+        rare = Metrics()
+        scraped, _ = start_http_server(0, "127.0.0.1", rare.registry)
+        stack.callback(scraped.server_close)
+        stack.callback(scraped.shutdown)
         config = prometheus_config(server.port, alertmanager.base_url.port)
+        config["scrape_configs"][0]["static_configs"].append({"targets": [f"127.0.0.1:{scraped.server_port}"]})
         prometheus = stack.enter_context(monitoring.prometheus(tmp_path, config))
         yield SimpleNamespace(
-            server=server, prometheus=prometheus, notified=notified, send_token=send_token, started=time.time()
+            server=server,
+            prometheus=prometheus,
+            notified=notified,
+            send_token=send_token,
+            started=time.time(),
+            rare=rare,
         )
 
 
@@ -201,7 +217,7 @@ def the_page_leads_to_the_span_and_the_runbook(chain, page):
     url, anchor = page["annotations"]["runbook_url"].split("#")
     assert f'id="{anchor}"' in chain.server.http.get(url).raise_for_status().text
 
-    faults = 'faultside_runs_total{service="shop", fault_side="harness"}'
+    faults = 'faultside_runs_total{service="shop", fault_side="harness", basis="structure"}'
     (series,) = ask(chain, "query_exemplars", faults, start=chain.started, end=time.time())
     assert chain.server.verdict(series["exemplars"][-1]["labels"]["run_id"])["fault_side"] == "harness"
 
@@ -225,11 +241,19 @@ def each_kpi_is_what_the_traffic_makes_it(chain):
     assert value(chain, lost, "mixed") == pytest.approx((2 + 4 + 5) / MODEL_CALLS)
 
 
+def count_what_the_traffic_lacks(metrics):
+    verdict = Classifier().verdict(run_of(service="rare", status=Status.ERROR, error=Error("KeyError", "plan")))
+    verdict.muted_cause, verdict.edits = verdict.root_cause, [Edit("result", "cut", None, None, None)]
+    metrics.closed(Activity(stops=[("refund", "model")]), verdict)
+
+
 def every_panel_has_data(chain):
     # No run so far lacks any evidence.
     without_content = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "false"}
     send(chain, "private", "1.0", without_content, healthy=1)
     wait_for(lambda: value(chain, "faultside_evidence_gaps_total"), "an evidence gap")
+    count_what_the_traffic_lacks(chain.rare)
+    wait_for(lambda: value(chain, "faultside_guard_stops_total"), "the rare events")
     boards = [json.loads(path.read_text()) for path in (ROOT / "dashboards").glob("*.json")]
     panels = [panel for board in boards for panel in board["panels"] if panel["type"] != "row"]
     assert len(boards) == 4
@@ -247,7 +271,7 @@ def every_panel_has_data(chain):
             assert all(math.isfinite(float(each)) for each in values), panel["title"]
             wanted = {"id", "source", "target"} if panel["type"] == "nodeGraph" else set()
             wanted |= set(re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", "")))
-            wanted |= set(re.findall(r"__(?:field\.labels|data\.fields)\.(\w+)", json.dumps(panel["fieldConfig"])))
+            wanted |= set(re.findall(r"__(?:field\.labels|data\.fields)\.(\w+)", json.dumps(panel)))
             assert all(wanted <= each["metric"].keys() for each in series), panel["title"]
 
 

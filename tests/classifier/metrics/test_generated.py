@@ -107,7 +107,7 @@ def test_each_panel_has_a_reading_a_unit_a_link_and_a_place_of_its_own(path):
         cells += [(column, row) for column in range(x, x + w) for row in range(y, y + h)]
         if panel["type"] != "row":
             assert panel["description"].endswith("."), panel["title"]
-            assert '"unit"' in json.dumps(panel["fieldConfig"]), panel["title"]
+            assert ('"unit"' in json.dumps(panel)) == (panel["type"] != "nodeGraph"), panel["title"]
             assert "/runs?service=" in panel["links"][0]["url"], panel["title"]
             assert {each["datasource"]["uid"] for each in (panel, *panel["targets"])} == {"${datasource}"}
     assert len(cells) == len(set(cells))
@@ -134,3 +134,10 @@ def test_a_query_on_a_services_metric_obeys_the_service_variable():
     counted = [found for expr in queries for found in re.findall(r"(?:increase|last_over_time)\((\S.*)\[", expr)]
     assert counted
     assert all('service=~"$service"' in selector for selector in counted)
+
+
+def test_the_node_graph_gets_a_field_that_is_really_named_mainstat():
+    (graph,) = (panel for board in BOARDS.values() for panel in board["panels"] if panel["type"] == "nodeGraph")
+    assert [(each["id"], each["options"]["alias"]) for each in graph["transformations"]] == [
+        ("calculateField", "mainstat")
+    ]

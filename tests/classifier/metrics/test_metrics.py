@@ -10,11 +10,13 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families 
 
 from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._core.kpis import MEASURES
+from faultside_classifier._core.verdict import Edit
 from faultside_classifier._feedback.joining import News
 from faultside_classifier._metrics import Metrics, catalog, recorder
 from faultside_classifier._metrics.recorder import Activity
-from faultside_classifier._metrics.series import IDLE_S
+from faultside_classifier._metrics.series import IDLE_S, LAST_SCRAPE_S, MAX_ROTATIONS
 from faultside_classifier._metrics.trials import BATCH, Trials
+from faultside_classifier._repair.flaws import flaw_id
 from faultside_collector._steps import Error, Status, ToolStep
 from tests.classifier.metrics import monitoring
 from tests.classifier.metrics.runs import RUN_ID, at, model, run_of
@@ -56,9 +58,10 @@ def test_the_three_metrics_of_the_contract(metrics):
     close(metrics, at(ToolStep, "lookup", 1, 2))
     close(metrics, **CRASH)
     value = metrics.registry.get_sample_value
-    assert value("faultside_runs_total", {"service": "shop", "outcome": "ok", "fault_side": "none"}) == 1
-    assert value("faultside_runs_total", {"service": "shop", "outcome": "failed", "fault_side": "harness"}) == 1
-    finding = {"mode": "lifecycle.crash", "edge": "model-lifecycle", "fault_side": "harness"}
+    ok, failed = {"outcome": "ok", "fault_side": "none"}, {"outcome": "failed", "fault_side": "harness"}
+    assert value("faultside_runs_total", {"service": "shop", **ok, "basis": "none"}) == 1
+    assert value("faultside_runs_total", {"service": "shop", **failed, "basis": "structure"}) == 1
+    finding = {"mode": "lifecycle.crash", "edge": "model-lifecycle", "fault_side": "harness", "basis": "structure"}
     assert (
         value("faultside_findings_total", {"service": "shop", **finding, "source": "rule", "stability": "stable"}) == 1
     )
@@ -68,7 +71,7 @@ def test_the_three_metrics_of_the_contract(metrics):
 
 def test_a_services_fault_series_exist_at_zero_from_its_first_open_run(metrics):
     metrics.open_runs({"shop": 3})
-    assert [sample.value for sample in scrape(metrics, "faultside_runs_total", fault_side="harness")] == [0]
+    assert [sample.value for sample in scrape(metrics, "faultside_runs_total", fault_side="harness")] == [0, 0]
     assert total(metrics, "faultside_open_runs") == 3
     metrics.open_runs({})
     assert total(metrics, "faultside_open_runs") == 0
@@ -86,7 +89,7 @@ def test_a_failed_run_is_counted_under_its_release_and_cause(metrics):
 
 def test_exemplars_carry_the_run_id_and_only_in_openmetrics(metrics):
     close(metrics, **CRASH)
-    (sample,) = scrape(metrics, "faultside_runs_total", fault_side="harness")
+    (sample,) = scrape(metrics, "faultside_runs_total", fault_side="harness", basis="structure")
     assert sample.exemplar.labels == {"run_id": RUN_ID}
     assert metrics.render(OPENMETRICS)[1].startswith("application/openmetrics-text")
     for accept in ("", "*/*", "text/html", "application/openmetrics-text;version=x.y;;="):
@@ -140,7 +143,7 @@ def test_a_flood_of_new_names_in_every_label_stops_adding_series(metrics, monkey
             close(metrics, *steps, name=f"a{n}", service=f"s{n}", version=f"v{n}")
         return sum(len(family.samples) for family in metrics.snapshot())
 
-    assert flood(range(20)) == flood(range(20, 200))
+    assert flood(range(40)) == flood(range(40, 200))
     assert total(metrics, "faultside_runs_total") == 200
 
 
@@ -155,6 +158,94 @@ def test_a_retired_version_makes_room_for_a_new_one():
     versions = values_of(metrics, "faultside_release_runs_total", "version")
     assert {"1.0", "2.0"} <= versions
     assert not {"1.1", "other"} & versions
+
+
+def test_past_the_cap_the_newest_versions_keep_their_series_and_old_ones_fold_into_other():
+    now = [0.0]
+    metrics = Metrics(lambda: now[0])
+    versions = [f"1.{number}" for number in range(recorder.MAX_RELEASES + 5)]
+    for version in versions:
+        close(metrics, version=version)
+    assert values_of(metrics, "faultside_release_runs_total", "version") == set(versions), "for one more scrape"
+    now[0] += LAST_SCRAPE_S
+    for version in versions:
+        close(metrics, version=version)
+    assert values_of(metrics, "faultside_release_runs_total", "version") == {*versions[5:], "other"}
+    assert total(metrics, "faultside_release_runs_total", version="other") == 5
+
+
+def test_a_quiet_canary_outlasts_busy_old_versions():
+    metrics = Metrics(itertools.count(0, 10).__next__)
+    old = [f"1.{number}" for number in range(recorder.MAX_RELEASES - 1)]
+    for version in (*old, "canary", *old, "2.0", "canary"):
+        close(metrics, version=version)
+    assert total(metrics, "faultside_release_runs_total", version="canary") == 2
+
+
+def test_a_version_that_is_new_in_every_run_stops_making_series(metrics):
+    for number in range(recorder.MAX_RELEASES + MAX_ROTATIONS + 30):
+        close(metrics, version=f"{number:x}")
+    assert total(metrics, "faultside_release_runs_total", version="other") == 30
+    assert len(values_of(metrics, "faultside_release_runs_total", "version")) == 3 * recorder.MAX_RELEASES + 1
+
+
+def count(metrics, verdict):
+    metrics.findings(verdict.service, verdict.run_id, verdict.findings)
+    metrics.closed(Activity(), verdict)
+
+
+def test_a_run_has_the_basis_of_its_root_cause_and_none_without_one(metrics):
+    crashed = CLASSIFIER.verdict(run_of(**CRASH))
+    crashed.root_cause.basis = "wording"
+    count(metrics, crashed)
+    count(metrics, replace(crashed, root_cause=None, findings=[], fault_side="unknown"))
+    counted = {(s.labels["fault_side"], s.labels["basis"]) for s in scrape(metrics, "faultside_runs_total") if s.value}
+    assert counted == {("harness", "wording"), ("unknown", "none")}
+    assert total(metrics, "faultside_findings_total", basis="wording") == 1
+    assert total(metrics, "faultside_flaw_runs_total", flaw=flaw_id(crashed), basis="wording") == 1
+    assert total(metrics, "faultside_flaw_runs_total") == 2
+
+
+def test_a_muted_flaw_is_counted_apart(metrics):
+    crashed = CLASSIFIER.verdict(run_of(**CRASH))
+    crashed.root_cause.muted = True
+    count(metrics, replace(crashed, root_cause=None, muted_cause=crashed.root_cause, fault_side="unknown"))
+    assert total(metrics, "faultside_muted_runs_total", mode="lifecycle.crash", fault_side="harness") == 1
+    assert total(metrics, "faultside_muted_findings_total", mode="lifecycle.crash") == 1
+    assert total(metrics, "faultside_findings_total") == total(metrics, "faultside_flaw_runs_total") == 0
+    metrics.muted([("shop", "abc"), ("x" * 200, "abc"), ("x" * 300, "abc")])
+    assert values_of(metrics, "faultside_flaw_muted", "service") == {"shop", "x" * 128}
+    metrics.muted([])
+    assert not scrape(metrics, "faultside_flaw_muted")
+
+
+def test_a_run_counts_once_for_each_kind_of_edit(metrics):
+    cuts = [Edit("result", "cut", tool, None, None) for tool in "abc"]
+    edits = [*cuts, Edit("request", "masked", None, None, None, declared=True)]
+    count(metrics, replace(CLASSIFIER.verdict(run_of(version="2")), edits=edits))
+    assert total(metrics, "faultside_edits_total", version="2", item="result", how="cut", declared="false") == 1
+    assert total(metrics, "faultside_edits_total", declared="true") == 1
+
+
+def stopped(id, start):
+    return at(ToolStep, id, start, start + 0.1, name="refund", stopped_by="rule")
+
+
+@pytest.mark.parametrize(
+    ("steps", "side"),
+    [
+        ([model("ask", 1, 2, asks="refund"), stopped("a", 3)], "model"),
+        ([model("ask", 1, 2, asks="refund"), at(ToolStep, "refund", 2, 3), stopped("again", 4)], "harness"),
+        ([model("say", 1, 2, says="Hello"), stopped("unasked", 3)], "harness"),
+        ([model("over_budget", 1, 2, stopped_by="budget")], "harness"),
+        ([stopped("no_model_was_traced", 3)], "unknown"),
+    ],
+)
+def test_a_guard_stop_has_the_side_of_whoever_made_the_call(metrics, steps, side):
+    close(metrics, *steps)
+    assert [(each.labels["fault_side"], each.value) for each in scrape(metrics, "faultside_guard_stops_total")] == [
+        (side, 1)
+    ]
 
 
 AWKWARD = ['a"b\\c\nd', "\ud800", "\ud801", "x" * 5000, "x" * 6000, "} 1 # {", "other", "", "unknown", "日本語"]

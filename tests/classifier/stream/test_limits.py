@@ -175,3 +175,14 @@ def test_in_a_crowd_a_run_with_a_failed_step_is_examined_first(make_pipeline):
     assert (order[0], len(order)) == (failing.id, 51)
     pipeline.send(failing.span("graph node"))
     assert len(order) == 51
+
+
+def test_a_detector_that_raises_is_counted_live_and_at_close_and_logged_once(pipeline, caplog):
+    agent, errors = Agent(), {"detector": planted_fault.name}
+    pipeline.send(agent.tool("poison"))
+    live = pipeline.metric("faultside_detector_errors_total", **errors)
+    pipeline.send(agent.root())
+    pipeline.wait(10)
+    assert 0 < live < pipeline.metric("faultside_detector_errors_total", **errors)
+    assert pipeline.verdict(agent.id).outcome == "ok"
+    assert caplog.text.count("the detector choked") == 1

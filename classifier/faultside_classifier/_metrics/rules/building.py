@@ -38,12 +38,12 @@ def in_url(label: str) -> str:
     return f"{{{{ $labels.{label} | urlquery }}}}"
 
 
-def commonest(label: str, metric: str, *same: str, for_url: bool = False) -> str:
+def commonest(label: str, metric: str, *same: str, only: str = "", for_url: bool = False) -> str:
     """A template for the value of `label` that has most of `metric`, among series that share the alert's `same` labels.
 
     It belongs in an annotation. As a label, a change in it would end the alert and page again.
     """
-    matchers = ",".join(f"{name}=%q" for name in same)
+    matchers = ",".join(filter(None, (*(f"{name}=%q" for name in same), only.replace('"', r"\""))))
     values = " ".join(f"$labels.{name}" for name in same)
     query = f'printf "topk(1, sum by ({label}) ({metric}{{{matchers}}}) > 0)" {values} | query'
     escape, otherwise = (" | urlquery", "") if for_url else ("", "{{ else }}none")

@@ -1,4 +1,4 @@
-"""Tickets for a service that has got worse than it was: after a release, or in a KPI."""
+"""Tickets for a service that has got worse than it was, or changed: after a release, or in a KPI."""
 
 from faultside_classifier._core.kpis import KPIS
 from faultside_classifier._metrics import catalog
@@ -17,6 +17,7 @@ WATCHED_KPIS = {
 }
 """Each with its owner. All are shares that should be high."""
 
+_NEWEST = "service_version:faultside_newest_release:group"
 _HOUR, _DAY = Window.of("1h"), Window.of("1d")
 _NEW_FOR = Window.of("6h")
 # Rules are evaluated hundreds of times a day for each service, so the usual two or three would cry wolf.
@@ -26,7 +27,7 @@ _MIN_BASELINE = 30
 
 
 def rules(links: Links) -> list[Rule]:
-    return [*_release_rules(links), *_kpi_rules(links)]
+    return [*_release_rules(links), *_edit_rules(links), *_kpi_rules(links)]
 
 
 def _baseline_rate(misses: str, total: str) -> str:
@@ -42,7 +43,6 @@ def _worse(misses: str, total: str, baseline: str, baseline_total: str, floor: s
 
 def _release_rules(links: Links) -> list[Rule]:
     runs = "service_version_side:faultside_release_runs:increase1d"
-    newest = "service_version:faultside_newest_release:group"
     failures, total = (f"service_side:faultside_newest_{name}:increase1d" for name in ("failures", "runs"))
     baseline, baseline_total = (
         "service_side:faultside_older_failures:ratio1d",
@@ -54,18 +54,18 @@ def _release_rules(links: Links) -> list[Rule]:
     same = ("service", "version", "fault_side")
 
     def failed(operator: str) -> str:
-        return f"sum by (service, fault_side) ({select(runs, sides)} {operator} on (service, version) {newest})"
+        return f"sum by (service, fault_side) ({select(runs, sides)} {operator} on (service, version) {_NEWEST})"
 
     def ran(operator: str) -> str:
         """With the labels of `failures`, so that the two can be divided."""
-        runs_of_service = f"sum by (service) ({runs} {operator} on (service, version) {newest})"
+        runs_of_service = f"sum by (service) ({runs} {operator} on (service, version) {_NEWEST})"
         return f"0 * {failures}\n+ on (service) group_left () {runs_of_service}"
 
     regressed = _worse(failures, total, baseline, baseline_total, f"1.25 * {baseline} + 0.02")
     return [
         record(runs, count(select(catalog.RELEASE_RUNS.name, DECIDED), _DAY, "service, version, fault_side")),
         record(
-            newest,
+            _NEWEST,
             "group by (service, version) (\n"
             f"  topk by (service) (1, min by (service, version) (min_over_time({seen}[1d])))\n"
             f"  > time() - {_NEW_FOR.seconds}\n)",
@@ -76,7 +76,7 @@ def _release_rules(links: Links) -> list[Rule]:
         record(baseline, _baseline_rate(f"({failed('unless')}\n  or 0 * {failures})", baseline_total)),
         alert(
             "FaultsideReleaseRegression",
-            f"({regressed})\n* on (service) group_left (version) {newest}\nand on ({', '.join(same)}) {CAUSES}30m > 0",
+            f"({regressed})\n* on (service) group_left (version) {_NEWEST}\nand on ({', '.join(same)}) {CAUSES}30m > 0",
             links,
             linger="30m",
             labels={"owner": '{{ if eq $labels.fault_side "model" }}model{{ else }}harness{{ end }}'},
@@ -84,6 +84,44 @@ def _release_rules(links: Links) -> list[Rule]:
             description=f"{PERCENT} of the runs of version {{{{ $labels.version }}}} of {SERVICE} failed on the "
             f"{{{{ $labels.fault_side }}}} side. Top mode: {commonest('mode', CAUSES + '30m', *same)}.",
             runs_url=links.runs(side=in_url("fault_side"), version=in_url("version")),
+        ),
+    ]
+
+
+def _edit_rules(links: Links) -> list[Rule]:
+    runs = "service_version:faultside_release_runs:increase1d"
+    edits = "service_version_item_how:faultside_undeclared_edits:increase1d"
+    edited, total, baseline, baseline_total = (
+        f"service_item_how:faultside_{name}1d"
+        for name in ("newest_edits:increase", "newest_runs:increase", "older_edits:ratio", "older_runs:increase")
+    )
+
+    def summed(metric: str, operator: str, by: str = "service, item, how") -> str:
+        return f"sum by ({by}) ({metric} {operator} on (service, version) {_NEWEST})"
+
+    def ran(operator: str) -> str:
+        return f"0 * {edited}\n+ on (service) group_left () {summed(runs, operator, 'service')}"
+
+    undeclared = select(catalog.EDITS.name, 'declared="false"')
+    commoner = _worse(edited, total, baseline, baseline_total, f"2 * {baseline} + 0.02")
+    version, edit = "{{ $labels.version }}", "{{ $labels.item }} {{ $labels.how }}"
+    return [
+        record(runs, count(catalog.RELEASE_RUNS.name, _DAY, "service, version")),
+        record(edits, count(undeclared, _DAY, "service, version, item, how")),
+        record(edited, summed(edits, "and")),
+        record(total, ran("and")),
+        record(baseline_total, ran("unless")),
+        record(baseline, _baseline_rate(f"({summed(edits, 'unless')}\n  or 0 * {edited})", baseline_total)),
+        alert(
+            "FaultsideNewEdit",
+            f"({commoner})\n* on (service) group_left (version) {_NEWEST}",
+            links,
+            linger="30m",
+            labels={"owner": "harness"},
+            summary=f"Version {version} of {SERVICE} changes what passes through it: {edit}",
+            description=f"{PERCENT} of the runs of version {version} of {SERVICE} had their {edit} by the harness, "
+            "which the versions before it did far less often.",
+            runs_url=links.runs(version=in_url("version")),
         ),
     ]
 

@@ -1,9 +1,9 @@
-"""Burn-rate alerts on each side's fault rate. Only the harness's pages."""
+"""Burn-rate alerts on each side's fault rate. Only the harness's pages, and only on what structure shows."""
 
 from collections.abc import Sequence
 
 from faultside_classifier._metrics import catalog
-from faultside_classifier._metrics.promql import DECIDED, Window, count, indent, select
+from faultside_classifier._metrics.promql import DECIDED, FAILED, Window, count, indent, select
 from faultside_classifier._metrics.rules.building import PERCENT, SERVICE, Links, Rule, alert, commonest, record
 from faultside_classifier._metrics.rules.objective import Burn, Objective
 
@@ -12,9 +12,17 @@ BY_SIDE = "service_side:faultside_runs:increase"
 TOTAL = "service:faultside_runs:increase"
 RATE = "service_side:faultside_runs:ratio"
 CAUSES = "service_version_side_mode:faultside_failed_runs:increase"
+_BY_FLAW = "service_side_basis_flaw:faultside_flaw_runs:increase"
+_MUTED = "service_side_basis_flaw:faultside_muted_flaw_runs:increase"
+_UNMUTED = "service_side_basis:faultside_unmuted_faults:increase"
 
 SLO = "service:faultside_slo:ratio"
 _OPEN = "service:faultside_open_runs:sum"
+_PAGING = "service_side:faultside_paging_faults:ratio"
+
+# During an upgrade, the classifiers that have no such label yet must still be able to page.
+_STRUCTURE = 'basis=~"structure|"'
+_WORDING = 'basis="wording"'
 
 # With little traffic, one stray fault is over any threshold in the short window, and would bring an incident that
 # has been fixed back for as long as the long window remembers it.
@@ -33,7 +41,7 @@ def fast_rules(objectives: Sequence[Objective], links: Links) -> list[Rule]:
     rules += [_causes("30m"), record(_OPEN, f"sum by (service) ({catalog.OPEN_RUNS.name})")]
     rules.append(record(SLO, "\nor ".join(_slo(objective) for objective in objectives)))
     for objective in objectives:
-        rules.append(_page(objective, links))
+        rules += [*_page(objective, links), _wording_ticket(objective, links)]
         rules += [_ticket(objective, links, *side) for side in _OTHER_SIDES]
     return rules
 
@@ -51,55 +59,106 @@ def _rates(window: str) -> list[Rule]:
         record(BY_SIDE + window, count(select(catalog.RUNS.name, DECIDED), Window.of(window), "service, fault_side")),
         record(TOTAL + window, f"sum by (service) ({BY_SIDE}{window})"),
         record(RATE + window, f"{BY_SIDE}{window} / on (service) group_left () ({TOTAL}{window} > 0)"),
+        *_unmuted(window),
+    ]
+
+
+def _unmuted(window: str) -> list[Rule]:
+    """A mute also takes back the runs that its flaw has already failed, or the page would outlast it by an hour."""
+    span, by = Window.of(window), "service, fault_side, basis"
+    mute, flaws, muted = catalog.FLAW_MUTED.name, _BY_FLAW + window, _MUTED + window
+    # The short windows say that it is still happening. They go on leaving those runs out when the mute has ended, as
+    # it does when the flaw is resolved, and while a restart hides it.
+    taken_back = f"last_over_time({muted}[{window}])" if window in ("5m", "30m") else muted
+    return [
+        record(
+            flaws,
+            f"{count(catalog.FLAW_RUNS.name, span, f'{by}, flaw')}\nand on (service) last_over_time({mute}[{window}])",
+        ),
+        record(muted, f"{flaws} and on (service, flaw) {mute}"),
+        record(
+            _UNMUTED + window,
+            f"sum by ({by}) (clamp_min({flaws} - {taken_back}, 0) or {flaws})\n"
+            f"or {count(select(catalog.RUNS.name, FAILED), span, by)}",
+        ),
     ]
 
 
 def _causes(window: str) -> Rule:
-    return record(
-        CAUSES + window, count(catalog.FAILED_RUNS.name, Window.of(window), "service, version, fault_side, mode")
-    )
+    by = "service, version, fault_side, basis, mode"
+    return record(CAUSES + window, count(catalog.FAILED_RUNS.name, Window.of(window), by))
 
 
-def _burning(side: str, objective: Objective, burn: Burn) -> str:
-    def of(metric: str) -> str:
-        return select(metric, f'fault_side="{side}"', objective.matcher)
+def _burning(side: str, objective: Objective, burn: Burn, basis: str = "") -> str:
+    def faults(window: str) -> str:
+        selected = select(_UNMUTED + window, f'fault_side="{side}"', basis, objective.matcher)
+        return f"sum by (service, fault_side) ({selected})"
+
+    def rate(window: str) -> str:
+        return f"{faults(window)}\n  / on (service) group_left () ({TOTAL}{window} > 0)"
 
     # Crashes close at once and successes take their time, so the first runs of a surge to close are its failures.
     # Runs that have piled up open during the window get the benefit of the doubt.
     piled_up = f"clamp_min({_OPEN} - {_OPEN} offset {burn.long} or {_OPEN}, 0)"
     return (
-        f"{of(RATE + burn.long)} > {burn.threshold}\n"
-        f"and {of(RATE + burn.short)} > {burn.threshold}\n"
-        f"and {of(BY_SIDE + burn.long)} >= {burn.min_faults}\n"
-        f"and {of(BY_SIDE + burn.short)} >= {min(burn.min_faults, _STILL_HAPPENING)}\n"
-        f"unless {of(BY_SIDE + burn.long)} <= on (service) group_left ()\n"
-        f"  {burn.threshold} * ({TOTAL}{burn.long} + {piled_up})"
+        f"{rate(burn.long)} > {burn.threshold}\n"
+        f"and {rate(burn.short)} > {burn.threshold}\n"
+        f"and {faults(burn.long)} >= {burn.min_faults}\n"
+        f"and {faults(burn.short)} >= {min(burn.min_faults, _STILL_HAPPENING)}\n"
+        f"unless {faults(burn.long)}\n"
+        f"  <= on (service) group_left () {burn.threshold} * ({TOTAL}{burn.long} + {piled_up})"
     )
 
 
-def _cause(window: str) -> str:
-    mode, version = (commonest(label, CAUSES + window, "service", "fault_side") for label in ("mode", "version"))
-    return f"Top mode: {mode}. Top version: {version}."
+def _burning_fast_or_slow(objective: Objective, basis: str) -> str:
+    """One alert for both pairs of windows, so that one incident is told of once."""
+    fast, slow = (indent(_burning("harness", objective, burn, basis)) for burn in (objective.fast, objective.slow))
+    return f"(\n{fast}\n) or (\n{slow}\n)"
 
 
-def _examples(links: Links, side: str, window: str) -> str:
-    return links.runs(side=side, mode=commonest("mode", CAUSES + window, "service", "fault_side", for_url=True))
+def _top(label: str, window: str, basis: str, *, for_url: bool = False) -> str:
+    return commonest(label, CAUSES + window, "service", "fault_side", only=basis, for_url=for_url)
 
 
-def _page(objective: Objective, links: Links) -> Rule:
-    # One alert for both pairs of windows, so that one incident is one page.
-    fast, slow = (indent(_burning("harness", objective, burn)) for burn in (objective.fast, objective.slow))
+def _cause(window: str, basis: str = "") -> str:
+    return f"Top mode: {_top('mode', window, basis)}. Top version: {_top('version', window, basis)}."
+
+
+def _examples(links: Links, side: str, window: str, basis: str = "") -> str:
+    return links.runs(side=side, mode=_top("mode", window, basis, for_url=True))
+
+
+def _page(objective: Objective, links: Links) -> list[Rule]:
+    paging, slo = select(_PAGING, objective.matcher), str(objective.slo)
+    just_muted = f'last_over_time({_MUTED}1h{{fault_side="harness", {_STRUCTURE}}}[15m]) > 0'
+    return [
+        record(_PAGING, _burning_fast_or_slow(objective, _STRUCTURE), slo=slo),
+        alert(
+            "FaultsideHarnessFaults",
+            # It lingers as `keep_firing_for` would have it, except that a mute ends it at once.
+            f"{paging}\nor last_over_time({paging}[15m])\n  unless on (service) {just_muted}",
+            links,
+            severity="page",
+            labels={"owner": "harness", "slo": slo},
+            summary=f"The harness is failing runs of {SERVICE}",
+            description=f"The harness failed {PERCENT} of recent runs of {SERVICE}; {_allowance(objective)}. "
+            f"{_cause('30m', _STRUCTURE)}",
+            runs_url=_examples(links, "harness", "30m", _STRUCTURE),
+        ),
+    ]
+
+
+def _wording_ticket(objective: Objective, links: Links) -> Rule:
     return alert(
-        "FaultsideHarnessFaults",
-        f"(\n{fast}\n) or (\n{slow}\n)",
+        "FaultsideHarnessFaultsByWording",
+        _burning_fast_or_slow(objective, _WORDING),
         links,
-        severity="page",
-        linger="15m",
+        linger="1h",
         labels={"owner": "harness", "slo": str(objective.slo)},
-        summary=f"The harness is failing runs of {SERVICE}",
-        description=f"The harness failed {PERCENT} of recent runs of {SERVICE}; {_allowance(objective)}. "
-        f"{_cause('30m')}",
-        runs_url=_examples(links, "harness", "30m"),
+        summary=f"The harness seems to be failing runs of {SERVICE}",
+        description=f"Going by their wording, the harness failed {PERCENT} of recent runs of {SERVICE}. "
+        f"{_cause('30m', _WORDING)}",
+        runs_url=_examples(links, "harness", "30m", _WORDING),
     )
 
 

@@ -24,6 +24,13 @@ sum by (reason) (
   or label_replace(rate(faultside_stream_skipped_records_total[5m]), "reason", "expired_unread", "", "")
 ) > 0"""
 
+# The second arm is for a detector that raised before the first scrape.
+_RAISING = """\
+sum by (detector) (
+  increase(faultside_detector_errors_total[1h]) > 0
+  or faultside_detector_errors_total > 0 unless faultside_detector_errors_total offset 1h
+)"""
+
 # Only a service that never paused for a whole day is expected to keep going: one that sleeps at night is not.
 # The day ends 12 hours back, or the silence itself would soon count as such a pause.
 _SILENT = f"""\
@@ -63,6 +70,15 @@ def rules(links: Links) -> list[Rule]:
             labels=_OURS,
             summary="faultside is losing spans",
             description="Spans have been refused or set aside for 15 minutes. Reason: {{ $labels.reason }}.",
+        ),
+        alert(
+            "FaultsideDetectorFailing",
+            _RAISING,
+            links,
+            labels=_OURS,
+            summary="The detector {{ $labels.detector }} raises",
+            description="{{ $labels.detector }} raised in the last hour, so the faults that it looks for go unseen in "
+            "those runs.",
         ),
         alert(
             "FaultsideServiceSilent",
