@@ -3,15 +3,15 @@ time that it arrived."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from faultside_classifier._core.measures import late_measures
 from faultside_classifier._core.verdict import Verdict
-from faultside_classifier._repair.flaws.records import Flaw
 from faultside_classifier._store import Session, batches
 from faultside_classifier._store.runs import get_verdicts
+from faultside_classifier._store.search import Term, matching
 
 Order = Literal["newest", "risk"]
 Position = tuple[float, str]
@@ -33,6 +33,8 @@ class Filter:
     """The mode of any finding."""
     flaw: str | None = None
     id_prefix: str | None = None
+    conversation_id: str | None = None
+    user_id: str | None = None
     since: float | None = None
     until: float | None = None
 
@@ -52,6 +54,8 @@ class Filter:
             "run_id || '' IN (SELECT run_id FROM findings WHERE mode = ? AND withdrawn = 0)": self.finding,
             "flaw_id = ?": self.flaw,
             f"substr(run_id, 1, {len(self.id_prefix or '')}) = ?": self.id_prefix,
+            "conversation_id = ?": self.conversation_id,
+            "user_id = ?": self.user_id,
             "arrived_at >= ?": self.since,
             "arrived_at <= ?": self.until,
         }
@@ -66,8 +70,8 @@ class Listed:
     position: Position
 
 
-def count_runs(session: Session, chosen: Filter) -> int:
-    where, params = chosen.where()
+def count_runs(session: Session, chosen: Filter, *, terms: Sequence[Term] = ()) -> int:
+    where, params = _where(session, chosen, terms)
     return int(session.value(f"SELECT COUNT(*) FROM runs WHERE {where}", params))
 
 
@@ -76,12 +80,13 @@ def list_runs(
     chosen: Filter,
     limit: int,
     *,
+    terms: Sequence[Term] = (),
     order: Order = "newest",
     after: Position | None = None,
     before: Position | None = None,
 ) -> list[Listed]:
     """The runs that come just after, or just before, a position. Unlike an offset, it holds still as runs arrive."""
-    where, params = chosen.where()
+    where, params = _where(session, chosen, terms)
     key = "risk" if order == "risk" else "arrived_at"
     if position := before or after:
         where += f" AND ({key}, run_id) {'>' if before else '<'} (?, ?)"
@@ -92,6 +97,26 @@ def list_runs(
     verdicts = get_verdicts(session, [row[0] for row in rows])
     listed = [Listed(verdicts[run_id], arrived_at, (place, run_id)) for run_id, arrived_at, place in rows]
     return listed[::-1] if before else listed
+
+
+def _where(session: Session, chosen: Filter, terms: Sequence[Term]) -> tuple[str, list[Any]]:
+    where, params = chosen.where()
+    if not terms:
+        return where, params
+    condition, query = matching(session, terms)
+    return f"{where} AND {condition}", [*params, query]
+
+
+def turns_of(session: Session, chosen: Filter) -> list[tuple[str, str]]:
+    """The id and the outcome of each of a conversation's runs, in the order in which they began."""
+    where, params = chosen.where()
+    order = "COALESCE(started_at, arrived_at), run_id"
+    return session.rows(f"SELECT run_id, known_outcome FROM runs WHERE {where} ORDER BY {order}", params)
+
+
+def ids_starting(session: Session, start: str, limit: int) -> list[str]:
+    where, params = Filter(id_prefix=start).where()
+    return [run_id for (run_id,) in session.rows(f"SELECT run_id FROM runs WHERE {where} LIMIT ?", [*params, limit])]
 
 
 def all_verdicts(session: Session, chosen: Filter) -> Iterator[Verdict]:
@@ -168,12 +193,6 @@ def mode_counts(session: Session, chosen: Filter) -> tuple[dict[str, int], dict[
     among = f"AND run_id || '' IN (SELECT run_id FROM runs WHERE {where})" if params else ""
     sql = f"SELECT mode, COUNT(DISTINCT run_id) FROM findings WHERE withdrawn = 0 {among} GROUP BY 1"
     return {mode or UNKNOWN: runs for mode, runs in causes}, dict(session.rows(sql, params))
-
-
-def flaws(session: Session, chosen: Filter, *, limit: int | None = None) -> list[Flaw]:
-    from faultside_classifier._store.flaws import find_flaws
-
-    return [flaw for flaw in find_flaws(session, chosen, limit=limit) if flaw.mode != UNKNOWN]
 
 
 def _slice(session: Session) -> str:

@@ -7,12 +7,13 @@ from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._feedback.joining import best_known
 from faultside_classifier._repair.flaws import flaw_id, harm, incident_of
 from faultside_classifier._store.base import Row, Session, marks
+from faultside_classifier._store.search import put_words, words_of
 
 _MAX_NAME = 256  # PostgreSQL cannot index an entry of more than about 2,700 bytes
 _DERIVED = (
     *("service", "outcome", "fault_side", "mode", "detector", "flaw_id", "harm", "origin_run_id"),
     *("known_outcome", "known_side", "known_mode", "known_source", "reported_outcome"),
-    *("service_version", "model", "conversation_id", "task", "variant"),
+    *("service_version", "model", "conversation_id", "user_id", "task", "variant"),
     *("risk", "cost_usd", "tokens", "started_at", "duration_s", "revision", "verdict"),
 )
 _UPSERT = f"""
@@ -41,19 +42,22 @@ def put_verdicts(session: Session, verdicts: Iterable[tuple[Verdict, float]], no
 
 def row_of(verdict: Verdict, arrived_at: float, now: float) -> Row:
     """The half of `put_verdicts` that an odd verdict could break, for callers that must go on with the others."""
-    return (*_derived(verdict), verdict.run_id, arrived_at, None if verdict.outcome == "running" else now)
+    closed_at = None if verdict.outcome == "running" else now
+    return (*_derived(verdict), verdict.run_id, arrived_at, closed_at, words_of(verdict))
 
 
 def put_rows(session: Session, rows: Iterable[Row]) -> None:
     rows = list(rows)
-    session.many(_UPSERT, rows)
+    session.many(_UPSERT, (row[:-1] for row in rows))
+    put_words(session, {row[_RUN_ID]: row[-1] for row in rows})
     _queue_flawed(session, rows)
 
 
 def update_verdict(session: Session, verdict: Verdict) -> None:
     """Write back a stored verdict that was read with `lock=True` and changed."""
     row = (*_derived(verdict), verdict.run_id)
-    session.execute(_UPDATE, row)
+    if session.execute(_UPDATE, row):
+        put_words(session, {verdict.run_id: words_of(verdict)})
     _queue_flawed(session, [row])
 
 
@@ -63,7 +67,14 @@ def _queue_flawed(session: Session, rows: Iterable[Row]) -> None:
 
 def _derived(verdict: Verdict) -> Sequence[object]:
     cause, known = verdict.root_cause, best_known(verdict)
-    names = (verdict.service_version, verdict.model, verdict.conversation_id, verdict.task, verdict.variant)
+    names = (
+        verdict.service_version,
+        verdict.model,
+        verdict.conversation_id,
+        verdict.user_id,
+        verdict.task,
+        verdict.variant,
+    )
     return (
         verdict.service[:_MAX_NAME],
         verdict.outcome,

@@ -8,12 +8,15 @@ import re
 from importlib.resources import files
 
 from faultside_classifier._store.base import Dialect, Session, Store, StoreError
+from faultside_classifier._store.search import index_stored_runs
 
 _FILE_NAME = re.compile(r"(\d+)_\w+(?:\.(sqlite|postgres))?\.sql")
 _TYPES: dict[Dialect, dict[str, str]] = {
     "sqlite": {"BLOB": "BLOB", "SERIAL_KEY": "INTEGER PRIMARY KEY AUTOINCREMENT"},
     "postgres": {"BLOB": "BYTEA", "SERIAL_KEY": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"},
 }
+_FILLS = {5: index_stored_runs}
+"""What SQL cannot do. They are today's code, so they run once the schema is today's too."""
 _MIGRATION_LOCK = 0x6661756C74  # any number that other applications are unlikely to pick
 
 
@@ -39,6 +42,8 @@ def migrate(store: Store, known: dict[int, str] | None = None) -> None:
         for version in sorted(known.keys() - applied):
             session.script(known[version])
             session.execute("INSERT INTO faultside_schema (version) VALUES (?)", [version])
+        for version in sorted(_FILLS.keys() & (known.keys() - applied)):
+            _FILLS[version](session)
 
 
 def check_schema(store: Store) -> None:

@@ -10,6 +10,7 @@ from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._repair.flaws.records import Flaw
 from faultside_classifier._store import Session, browse
 from faultside_classifier._store.feedback import detector_precision
+from faultside_classifier._store.flaws import find_flaws
 from faultside_classifier._store.runs import get_verdict
 from faultside_classifier._store.spans import load_run
 from faultside_console._web.detail import Label, RunDetail, describe, label_of, reason_of
@@ -144,7 +145,7 @@ def overview(session: Session, scope: Scope, now: float) -> Overview:
             for kpi in KPIS.values()
         ],
         kpi_runs=int(totals.get("runs", 0)),
-        flaws=browse.flaws(session, chosen, limit=5),
+        flaws=find_flaws(session, chosen, limit=5),
     )
 
 

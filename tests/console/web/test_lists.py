@@ -131,7 +131,7 @@ def test_the_overview_counts_each_run_once_in_its_bar(client, seeded):
     assert sum(series["runs"]) == 6
     since = series["start"] + series["failed"]["model"].index(1) * series["step_s"]
     assert ids(client, f"since={since}&until={since + series['step_s']}") == ["a1"]
-    assert [flaw["count"] for flaw in view["flaws"]] == [2, 1]
+    assert [flaw["count"] for flaw in view["flaws"]] == [2, 1, 1]
     assert client.get("/api/overview?since=all").json()["runs"] == 7
 
 

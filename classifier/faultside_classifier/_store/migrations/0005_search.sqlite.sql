@@ -1,0 +1,26 @@
+ALTER TABLE runs ADD COLUMN user_id TEXT;
+CREATE INDEX runs_by_user ON runs (user_id, arrived_at) WHERE user_id IS NOT NULL;
+CREATE INDEX runs_by_conversation ON runs (conversation_id, arrived_at) WHERE conversation_id IS NOT NULL;
+
+-- The words by which each run is found. The index goes by `id`, since VACUUM may renumber the rows of `runs`.
+CREATE TABLE run_words (
+    id INTEGER PRIMARY KEY,
+    run_id TEXT NOT NULL UNIQUE REFERENCES runs ON DELETE CASCADE,
+    words TEXT NOT NULL
+);
+-- Takes a search from its matches to their runs without reading their words.
+CREATE INDEX run_words_by_id ON run_words (id, run_id);
+
+CREATE VIRTUAL TABLE run_index USING fts5 (
+    words, content = 'run_words', content_rowid = 'id', tokenize = 'ascii', columnsize = 0
+);
+CREATE TRIGGER run_words_added AFTER INSERT ON run_words BEGIN
+    INSERT INTO run_index (rowid, words) VALUES (new.id, new.words);
+END;
+CREATE TRIGGER run_words_changed AFTER UPDATE ON run_words BEGIN
+    INSERT INTO run_index (run_index, rowid, words) VALUES ('delete', old.id, old.words);
+    INSERT INTO run_index (rowid, words) VALUES (new.id, new.words);
+END;
+CREATE TRIGGER run_words_deleted AFTER DELETE ON run_words BEGIN
+    INSERT INTO run_index (run_index, rowid, words) VALUES ('delete', old.id, old.words);
+END;
