@@ -11,5 +11,5 @@ install() {
 }
 
 install sdk-alone ./sdk
-install sdk-old-pins "faultside-sdk[grpc] @ git+file://$PWD@$(git rev-parse HEAD)#subdirectory=sdk" \
+install sdk-old-pins "faultside-sdk[grpc] @ git+file://localhost$PWD#subdirectory=sdk" \
     opentelemetry-sdk==1.27.0 "protobuf<5" "pydantic<2" fastapi==0.110.0

@@ -276,6 +276,8 @@ class MemoryStep(Step):
     """The version of the entry."""
     age_s: float | None = None
     hit: bool | None = None
+    fingerprint: str | None = None
+    """With content off: of the value written or read. Unlike the value's own, it compares across runs of one `key`."""
     raw: Content = UNRECORDED
     """What the store gave the code that read it."""
     raw_error: Error | None = None

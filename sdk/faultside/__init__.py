@@ -3,7 +3,7 @@
 from faultside._blocks import Call
 from faultside._carrier import carrier, carry, resume
 from faultside._configure import Stats, configure, flush, stats
-from faultside._decorators import agent, compaction, handoff, llm, memory_read, memory_write, tool, verifier
+from faultside._decorators import agent, compaction, handoff, llm, memory_read, memory_write, retrieval, tool, verifier
 from faultside._events import approval, constraint, outcome, record, run_id
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "outcome",
     "record",
     "resume",
+    "retrieval",
     "run_id",
     "stats",
     "tool",

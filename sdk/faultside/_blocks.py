@@ -17,7 +17,7 @@ from faultside._content import label
 from faultside._facts import Facts
 from faultside._recording import Plan, Recording
 from faultside._state import UsageError, report
-from faultside._target import Target
+from faultside._target import Target, location
 from faultside._wrappers import wrap
 
 P = ParamSpec("P")
@@ -97,9 +97,8 @@ class Block:
         self.__exit__(kind, error, traceback)
 
     def _enter(self, frame: FrameType) -> Call:
-        location = {attr.CODE_FILE: label(frame.f_code.co_filename[-256:]), attr.CODE_LINE: frame.f_lineno}
         try:
-            plan = self._plan(None, location)
+            plan = self._plan(None, location(frame.f_code, frame.f_lineno))
         except Exception as error:
             report(error)
             return Call(None)
@@ -116,11 +115,11 @@ class Block:
         if not callable(function) or any(mark in dir(function) for mark in _FRAMEWORK_TOOL_MARKS):
             raise UsageError(f"{name} was given a {type(function).__name__}: put it below the other decorators")
 
-    def _plan(self, target: Target | None, location: dict[str, Any]) -> Plan:
+    def _plan(self, target: Target | None, place: dict[str, Any]) -> Plan:
         kind, options = self._kind, dict(self._options)
         name = label(options.pop("name") or (target.name if target else kind.kind))
         attributes = {attr.KIND: kind.kind, attr.EDGE: kind.edge, attr.CALLEE_KIND: kind.callee_kind}
-        attributes |= {attr.CALLEE_NAME: name, **location, **kind.declare(name, target, options)}
+        attributes |= {attr.CALLEE_NAME: name, **place, **kind.declare(name, target, options)}
         if kind.operation:
             attributes[attr.OPERATION] = kind.operation
         for option, value in options.items():

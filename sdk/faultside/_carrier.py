@@ -27,6 +27,7 @@ _IDENTITY = {
     "name": attr.CALLER_NAME,
     "version": attr.CALLER_VERSION,
     "conversation_id": attr.CONVERSATION_ID,
+    "user_id": attr.USER_ID,
     "task": attr.TASK,
     "variant": attr.VARIANT,
 }

@@ -25,7 +25,7 @@ The size is in characters, and is left out where the text shows it or where we s
 def capture(value: object, run: Run, *, cut: bool = False) -> Captured:
     """`cut` says that `value` is itself only part of something."""
     if not settings.capture_content:
-        return _describe(value, run.key, cut)
+        return describe(value, run.key, cut)
     limit = settings.max_value_bytes
     if type(value) in (dict, list) and settings.redact is None:
         text = small_json(value, limit)
@@ -68,7 +68,7 @@ def fingerprint(text: str, key: bytes) -> str:
     return f"{digest(key, 2).hex()}:{digest(text.encode('utf-8', 'replace'), 8, key).hex()}"
 
 
-def _describe(value: object, key: bytes, cut: bool) -> Captured:
+def describe(value: object, key: bytes, cut: bool) -> Captured:
     if is_a(value, str) and len(value) > _MAX_FINGERPRINTED:
         return None, len(value), True, None
     copier = Copier(_MAX_FINGERPRINTED if is_a(value, str) else 8 * settings.max_value_bytes, hide_secrets=False)

@@ -1,15 +1,19 @@
-"""The eight decorators.
+"""The decorators.
 
 All take `name` (by default the function's), `version` (by default the service's), `deadline` (seconds after which an
-open call counts as hung; nothing is interrupted) and `edge`.
+open call counts as hung; nothing is interrupted) and `edge`. `alters` names the kinds of item that the harness changes
+on purpose, in the call and beneath it, so that such a change is no fault.
 """
 
+from collections.abc import Iterable
+
 from faultside._blocks import Block, Decorator
-from faultside._facts import Component, Driver, Edge
+from faultside._facts import Component, Driver, Edge, Item
 from faultside._kinds.agents import AgentCall, HandoffCall, VerifierCall
 from faultside._kinds.compaction import CompactionCall
 from faultside._kinds.memory import MemoryRead, MemoryWrite
 from faultside._kinds.models import ModelCall
+from faultside._kinds.retrieval import RetrievalCall
 from faultside._kinds.tools import ToolCall
 
 
@@ -18,15 +22,18 @@ def agent(
     name: str | None = None,
     *,
     conversation_id: str | None = None,
+    user_id: str | int | None = None,
     task: str | None = None,
     variant: str | None = None,
+    alters: Item | Iterable[Item] | None = None,
     version: str | None = None,
     deadline: float | None = None,
     edge: Edge | None = None,
 ) -> Block:
     """An agent: what it was asked and what it answered. The outermost one is the run.
 
-    `conversation_id` ties runs together. `task` and `variant` let `faultside compare` pair runs up.
+    `conversation_id` ties runs together, and `user_id` names the end user. `task` and `variant` let
+    `faultside compare` pair runs up.
     """
     return Block(AgentCall, dict(locals()))
 
@@ -53,18 +60,21 @@ def llm(
 def tool(
     name: str | None = None,
     *,
+    writes: bool | None = None,
     irreversible: bool = False,
     idempotent: bool = False,
     polling: bool = False,
     component: Component | None = None,
+    alters: Item | Iterable[Item] | None = None,
     version: str | None = None,
     deadline: float | None = None,
     edge: Edge | None = None,
 ) -> Block:
     """A tool: its arguments, its result, and an error that it raises or returns.
 
-    An `irreversible` tool is checked against `approval()` events. An `idempotent` one may safely run twice, and a
-    `polling` one is meant to be called again and again. `component` says what is behind it.
+    `writes` says whether it changes anything. An `irreversible` tool is checked against `approval()` events. An
+    `idempotent` one may safely run twice, and a `polling` one is meant to be called again and again. `component` says
+    what is behind it.
     """
     return Block(ToolCall, dict(locals()))
 
@@ -76,6 +86,7 @@ def handoff(
     to: str | None = None,
     sender: str | None = None,
     peer: bool = False,
+    alters: Item | Iterable[Item] | None = None,
     version: str | None = None,
     deadline: float | None = None,
     edge: Edge | None = None,
@@ -92,6 +103,7 @@ def memory_read(
     name: str | None = None,
     *,
     store: str | None = None,
+    alters: Item | Iterable[Item] | None = None,
     version: str | None = None,
     deadline: float | None = None,
     edge: Edge | None = None,
@@ -111,6 +123,19 @@ def memory_write(
 ) -> Block:
     """A write to memory: the key, the value and its revision."""
     return Block(MemoryWrite, dict(locals()))
+
+
+@Decorator
+def retrieval(
+    name: str | None = None,
+    *,
+    alters: Item | Iterable[Item] | None = None,
+    version: str | None = None,
+    deadline: float | None = None,
+    edge: Edge | None = None,
+) -> Block:
+    """A search whose documents should reach the model: the query, and the text of each document found."""
+    return Block(RetrievalCall, dict(locals()))
 
 
 @Decorator

@@ -1,8 +1,9 @@
 """Things that happen at an instant, and facts added to the current call."""
 
+import json
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
 from opentelemetry import context, trace
@@ -31,6 +32,11 @@ class _Constraint(Recording):
 class _Approval(Recording):
     kind = "approval"
     edge = "model-owner"
+    facts = frozenset({"arguments"})
+
+    def record_arguments(self, arguments: object) -> None:
+        if arguments is not None:
+            self.put(attr.APPROVED_ARGUMENTS, checked("arguments", _by_name, arguments))
 
 
 class _Outcome(Recording):
@@ -90,10 +96,20 @@ def constraint(
         call.close()
 
 
-def approval(action: str | None = None, *, granted: bool = True, approver: str | None = None) -> None:
-    """Record that a person allowed or refused the tool named `action`; with no name, any tool."""
+def approval(
+    action: str | None = None,
+    *,
+    granted: bool = True,
+    approver: str | None = None,
+    arguments: Mapping[str, object] | str | None = None,
+) -> None:
+    """Record that a person allowed or refused the tool named `action`; with no name, any tool.
+
+    `arguments` are those that the person saw, by name or as the model's JSON.
+    """
     fields: _Fields = {"action": (_name, action), "granted": (bool, bool(granted)), "approver": (label, approver)}
     if call := _start(_Approval, attr.APPROVAL, fields):
+        call.record({"arguments": arguments})
         call.close()
 
 
@@ -141,6 +157,13 @@ def _name(value: Any) -> str:
 def _names(values: Any) -> list[str]:
     # One name where a list was meant would otherwise be read letter by letter.
     return [_name(value) for value in ([values] if isinstance(values, str) else values)][:_MAX_NAMES]
+
+
+def _by_name(arguments: Any) -> dict[str, object]:
+    try:
+        return dict(json.loads(arguments).items() if isinstance(arguments, str) else arguments.items())
+    except (ValueError, AttributeError):
+        raise ValueError("a mapping or a JSON object") from None
 
 
 def _score(value: Any) -> float:

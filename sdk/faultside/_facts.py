@@ -14,6 +14,11 @@ Edge = Literal[
 ]  # fmt: skip
 Component = Literal["local", "external", "third_party"]
 Driver = Literal["harness", "model"]
+Item = Literal[
+    "request", "instructions", "arguments", "result", "history", "retrieved", "stored", "handoff", "reply", "answer"
+]
+ITEMS: tuple[Item, ...] = get_args(Item)
+"""The kinds of thing that a harness carries, and may say that it alters."""
 Status = Literal["ok", "timeout", "cancelled", "interrupted"]
 
 
@@ -26,6 +31,7 @@ class Facts(TypedDict, total=False):
     status: Status | None
     deadline: float | None
     conversation_id: str | None
+    user_id: str | int | None
     task: str | None
     variant: str | None
     # agent
@@ -38,7 +44,10 @@ class Facts(TypedDict, total=False):
     cost_usd: float | None
     # tool
     call_id: str | None
+    # tool, memory_read and retrieval
     raw: object
+    # retrieval
+    documents: object
     # handoff
     to: str | None
     # memory_read and memory_write
@@ -76,12 +85,18 @@ def one_of(choices: object) -> Callable[[Any], str]:
     return check
 
 
+def _items(value: Any) -> list[str]:
+    return list(map(one_of(Item), [value] if isinstance(value, str) else value))
+
+
 _PLAIN: dict[str, tuple[str, Callable[[Any], object]]] = {
     "version": (attr.CALLEE_VERSION, label),
     "edge": (attr.EDGE, one_of(Edge)),
     "status": (attr.STATUS, one_of(Status)),
     "deadline": (attr.DEADLINE, amount),
     "conversation_id": (attr.CONVERSATION_ID, label),
+    "user_id": (attr.USER_ID, label),
+    "alters": (attr.ALTERS, _items),
     "task": (attr.TASK, label),
     "variant": (attr.VARIANT, label),
     "limit_hit": (attr.LIMIT_HIT, bool),
@@ -91,6 +106,7 @@ _PLAIN: dict[str, tuple[str, Callable[[Any], object]]] = {
     "output_tokens": (attr.OUTPUT_TOKENS, count),
     "cost_usd": (attr.COST, amount),
     "call_id": (attr.TOOL_CALL_ID, label),
+    "writes": (attr.WRITES, bool),
     "irreversible": (attr.IRREVERSIBLE, bool),
     "idempotent": (attr.IDEMPOTENT, bool),
     "polling": (attr.POLLING, bool),

@@ -30,7 +30,7 @@ IDENTITY = context.create_key("faultside-identity")
 (_SPAN,) = trace.set_span_in_context(trace.INVALID_SPAN, Context())
 """Knowing its key saves copying the context three times for each call."""
 
-_LABELS = ("conversation_id", "task", "variant")
+_LABELS = ("conversation_id", "user_id", "task", "variant")
 _COMMON_FACTS = frozenset({"input", "output", "error", "status", "deadline", *_LABELS})
 _MAX_ERROR_BYTES = 2_000
 _MAX_STACK_BYTES = 16_000
@@ -151,6 +151,17 @@ class Recording:
             self.failure = failure
             self.attributes[attr.ERROR_RETURNED] = True
 
+    def record_raw(self, value: object) -> None:
+        self.put(attr.RAW, value)
+        # Only the last upstream result counts: a wrapper may retry.
+        for key in (attr.RAW_ERROR_TYPE, attr.RAW_ERROR_MESSAGE, attr.RAW_ERROR_CODE):
+            self.attributes.pop(key, None)
+        if failure := _failures.returned(value):
+            self.attributes[attr.RAW_ERROR_TYPE] = failure.type
+            self.attributes[attr.RAW_ERROR_MESSAGE] = error_text(failure)
+            if failure.code:
+                self.attributes[attr.RAW_ERROR_CODE] = failure.code
+
     def record_error(self, error: BaseException | str | None) -> None:
         if isinstance(error, BaseException):
             self.raised(error)
@@ -200,6 +211,8 @@ class Recording:
             self.attributes[key] = value
             if name in _LABELS and isinstance(identity := self.inner.get(IDENTITY), dict):
                 identity[key] = value
+            if name == "conversation_id":
+                self.run.belongs_to(value)
 
     def put(self, slot: str, value: object, *, cut: bool = False) -> None:
         text, size, cut, fingerprint = capture(value, self.run, cut=cut)

@@ -19,8 +19,14 @@ def digest(data: bytes, size: int, key: bytes = b"") -> bytes:
     return hashlib.blake2s(data, digest_size=size, key=key).digest()
 
 
+def key_for(purpose: bytes) -> bytes:
+    """A fingerprint key that tells nothing about any other. Processes that share the secret derive the same one."""
+    secret = os.environ.get(FINGERPRINT_KEY_VARIABLE, "").encode("utf-8", "replace") or _process_key
+    return digest(purpose, 32, digest(secret, 32))
+
+
 class Run:
-    __slots__ = ("_key", "constraints", "countable", "spans", "trace_id")
+    __slots__ = ("_conversation", "_key", "constraints", "countable", "spans", "trace_id")
 
     def __init__(self, trace_id: int) -> None:
         self.trace_id = trace_id
@@ -29,15 +35,18 @@ class Run:
         self.countable = True
         """False once the trace may have gone on in another process."""
         self.constraints: dict[str, str] = {}
-        self._key = b""
+        self._key = self._conversation = b""
 
     @property
     def key(self) -> bytes:
-        """The fingerprint key. Each run has its own, so a carrier gives away nothing about other runs."""
+        """The fingerprint key, fixed at first use. A carrier takes it along, so it serves one conversation at most."""
         if not self._key and not settings.capture_content:
-            secret = os.environ.get(FINGERPRINT_KEY_VARIABLE, "").encode("utf-8", "replace") or _process_key
-            self._key = digest(self.trace_id.to_bytes(16) + secret, 32)
+            self._key = key_for(self._conversation or b"run " + self.trace_id.to_bytes(16))
         return self._key
+
+    def belongs_to(self, conversation_id: str | None) -> None:
+        if conversation_id and not self._conversation:
+            self._conversation = b"conversation " + conversation_id.encode()
 
     def adopt_key(self, key: bytes) -> None:
         self._key = self._key or key

@@ -20,7 +20,8 @@ logger = logging.getLogger("faultside")
 
 def switch(variable: str, default: bool) -> bool:
     value = os.environ.get(variable, "").strip().lower()
-    return value not in ("false", "0", "no", "off", "no_content") if value else default
+    # `event_only` asks for content in log records alone, and we write only spans.
+    return value not in ("false", "0", "no", "off", "no_content", "event_only") if value else default
 
 
 @dataclass(slots=True)

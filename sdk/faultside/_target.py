@@ -2,13 +2,15 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from faultside import _attributes as attr
 from faultside._content import label
 
+_STANDARD_LIBRARY = inspect.getmodule.__code__.co_filename.removesuffix("inspect.py")
 _JSON_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
 
 
@@ -77,7 +79,20 @@ def _location(source: Any) -> dict[str, Any]:
     code = getattr(function, "__code__", None)
     if type(code) is not CodeType:
         return {}
-    return {
-        attr.CODE_FILE: label(code.co_filename[-256:]),
-        attr.CODE_LINE: code.co_firstlineno,
-    }
+    # In `llm(client.chat.completions.create)`, the code that the user can change is the line that says so.
+    frame: FrameType | None = sys._getframe() if _is_library(code) else None
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    # An app that is itself installed keeps its functions' own places.
+    if frame is None or frame.f_code.co_filename == code.co_filename:
+        return location(code, code.co_firstlineno)
+    return location(frame.f_code, frame.f_lineno)
+
+
+def location(code: CodeType, line: int) -> dict[str, Any]:
+    return {attr.CODE_FILE: label(code.co_filename[-256:]), attr.CODE_LINE: line}
+
+
+def _is_library(code: CodeType) -> bool:
+    path = code.co_filename
+    return "site-packages" in path or "dist-packages" in path or path.startswith((_STANDARD_LIBRARY, "<frozen "))

@@ -19,7 +19,7 @@ from tests.support.paths import ROOT
 
 DOCS = ROOT / "docs"
 NAMES = [value for name, value in vars(_attributes).items() if name.isupper() and re.match(r"\w+\.\w", value)]
-KINDS = ["agent", "llm", "tool", "handoff", "memory_read", "memory_write", "compaction", "verifier"]
+KINDS = ["agent", "llm", "tool", "handoff", "memory_read", "memory_write", "retrieval", "compaction", "verifier"]
 EVENTS = ["constraint", "approval", "outcome"]
 
 

@@ -30,6 +30,7 @@ from faultside_collector._steps import (
     Message,
     ModelStep,
     OutcomeStep,
+    RetrievalStep,
     Status,
     Step,
     ToolStep,
@@ -53,6 +54,8 @@ def read_native(span: Span) -> Step:
         name=text_of(attributes, attr.CALLEE_NAME) or span.name,
         input=_content(attributes, attr.INPUT, attr.TOOL_ARGUMENTS),
         output=_content(attributes, attr.OUTPUT, attr.TOOL_RESULT),
+        user_id=text_of(attributes, attr.USER_ID) or fields.get("user_id"),
+        alters=_strings(attributes, attr.ALTERS),
         task=text_of(attributes, attr.TASK),
         variant=text_of(attributes, attr.VARIANT),
         location=f"{file}:{line}" if file and line else file,
@@ -191,18 +194,22 @@ def _model(attributes: Attributes, fields: Fields) -> Step:
     )
 
 
-def _tool(attributes: Attributes, fields: Fields) -> Step:
-    raw_error = None
+def _upstream(attributes: Attributes) -> Fields:
+    error = None
     if kind := text_of(attributes, attr.RAW_ERROR_TYPE):
         message = text_of(attributes, attr.RAW_ERROR_MESSAGE) or ""
         code = count_of(attributes, attr.RAW_ERROR_CODE) or http_status_in(message)
-        raw_error = Error(kind.rpartition(".")[2], message, returned=True, code=code)
+        error = Error(kind.rpartition(".")[2], message, returned=True, code=code)
+    return {"raw": _content(attributes, attr.RAW, attr.RAW), "raw_error": error}
+
+
+def _tool(attributes: Attributes, fields: Fields) -> Step:
     schema, component = parse_json(attributes.get(attr.SCHEMA)), attributes.get(attr.COMPONENT)
     return ToolStep(
         **fields,
         call_id=text_of(attributes, attr.TOOL_CALL_ID),
-        raw=_content(attributes, attr.RAW, attr.RAW),
-        raw_error=raw_error,
+        **_upstream(attributes),
+        writes=_flag(attributes, attr.WRITES),
         schema=schema if isinstance(schema, dict) else None,
         irreversible=attributes.get(attr.IRREVERSIBLE) is True,
         idempotent=attributes.get(attr.IDEMPOTENT) is True,
@@ -230,7 +237,16 @@ def _memory(attributes: Attributes, fields: Fields) -> Step:
         revision=revision if type(revision) in (int, float, str) else None,
         age_s=number_of(attributes, attr.MEMORY_AGE),
         hit=_flag(attributes, attr.MEMORY_HIT),
+        fingerprint=text_of(attributes, attr.MEMORY_FINGERPRINT),
+        **_upstream(attributes),
     )
+
+
+def _retrieval(attributes: Attributes, fields: Fields) -> Step:
+    found = parse_json(attributes.get(attr.DOCUMENTS))
+    listed = isinstance(found, list) and all(isinstance(document, dict) for document in found)
+    documents = [_content(document, "faultside", "content") for document in found] if listed else None
+    return RetrievalStep(**fields, documents=documents, **_upstream(attributes))
 
 
 def _compaction(attributes: Attributes, fields: Fields) -> Step:
@@ -273,6 +289,7 @@ def _approval(attributes: Attributes, fields: Fields) -> Step:
         action=text_of(attributes, attr.APPROVAL + "action"),
         granted=attributes.get(attr.APPROVAL + "granted") is not False,
         approver=text_of(attributes, attr.APPROVAL + "approver"),
+        arguments=_content(attributes, attr.APPROVED_ARGUMENTS, attr.APPROVED_ARGUMENTS),
     )
 
 
@@ -292,6 +309,7 @@ _READERS: dict[str, Callable[[Attributes, Fields], Step]] = {
     "handoff": _handoff,
     "memory_read": _memory,
     "memory_write": _memory,
+    "retrieval": _retrieval,
     "compaction": _compaction,
     "verifier": _verifier,
     "constraint": _constraint,

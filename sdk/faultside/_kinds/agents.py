@@ -10,8 +10,9 @@ from faultside._recording import IDENTITY, Recording
 from faultside._target import Target
 from faultside._values import field, is_a, stored_fields
 
-_PASSED_ON = (attr.CONVERSATION_ID, attr.TASK, attr.VARIANT)
+_PASSED_ON = (attr.CONVERSATION_ID, attr.USER_ID, attr.TASK, attr.VARIANT)
 _CONVERSATION_ARGUMENTS = ("conversation_id", "session_id", "thread_id")
+_ID_TYPES = ("str", "int", "UUID")
 _RECEIVER_ARGUMENTS = ("to", "receiver", "recipient", "agent", "agent_name", "to_agent", "target_agent")
 _FRAMEWORK_ANSWERS = {"RunResult": "final_output", "AgentRunResult": "output"}
 _VERDICT_FIELDS = ("passed", "ok", "success", "valid")
@@ -35,6 +36,7 @@ class AgentCall(Recording):
             attr.CALLER_VERSION: self.declared[attr.CALLEE_VERSION],
             **{key: self.declared[key] for key in _PASSED_ON if key in self.declared},
         }
+        self.run.belongs_to(self.declared.get(attr.CONVERSATION_ID))
         self.inner = Context(self.inner, **{IDENTITY: identity})
         if isinstance(self.parent, HandoffCall):
             self.parent.reached(name)
@@ -46,6 +48,8 @@ class AgentCall(Recording):
             if isinstance(arguments.get(name), str) and attr.CONVERSATION_ID not in self.plan.attributes:
                 self.record({"conversation_id": arguments[name]})
                 break
+        if attr.USER_ID not in self.plan.attributes and type(arguments.get("user_id")).__name__ in _ID_TYPES:
+            self.record({"user_id": arguments["user_id"]})
         super().begin(arguments)
 
     def record_output(self, value: object, *, cut: bool = False) -> None:

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 from faultside import _attributes as attr
-from faultside._content import capture, label
+from faultside._content import Captured, capture, describe, fingerprint, label
 from faultside._recording import Recording
 from faultside._redaction import REDACTED, is_secret_name
+from faultside._runs import key_for
 from faultside._state import settings
 from faultside._target import Target
 from faultside._values import is_a, stored_fields
@@ -25,6 +26,8 @@ class _MemoryCall(Recording):
 
     _secret = False
     """The entry is one such as `password`."""
+    _value_slot: ClassVar[str]
+    _value_print: str | None = None
 
     @classmethod
     def declare(cls, name: str, target: Target | None, options: dict[str, Any]) -> dict[str, Any]:
@@ -39,9 +42,9 @@ class _MemoryCall(Recording):
     def record_key(self, key: object) -> None:
         if key is not None:
             self._secret = is_a(key, str) and is_secret_name(key)
-            text, _, cut, fingerprint = capture(key, self.run)
+            text, _, cut, named = capture(key, self.run) if settings.capture_content else _across_runs(key)
             if not cut:
-                self.attributes[attr.MEMORY_KEY] = text or fingerprint or ""
+                self.attributes[attr.MEMORY_KEY] = text or named or ""
 
     def _take_key(self, arguments: dict[str, Any]) -> None:
         """Every argument that helps to name the entry is part of its key: `get(user_id, key)` has one for each user."""
@@ -55,6 +58,13 @@ class _MemoryCall(Recording):
     def put(self, slot: str, value: object, *, cut: bool = False) -> None:
         hidden = self._secret and settings.capture_content and value is not None
         super().put(slot, REDACTED if hidden else value, cut=cut)
+        if slot == self._value_slot and not settings.capture_content and not cut:
+            self._value_print = _across_runs(value)[3]
+
+    def finish(self) -> None:
+        if self._value_print and (entry := self.attributes.get(attr.MEMORY_KEY)):
+            # Bound to the entry, so that nobody can see that two entries hold the same value.
+            self.attributes[attr.MEMORY_FINGERPRINT] = fingerprint(entry + self._value_print, key_for(b"memory"))
 
     def _note_revision(self, fields: Mapping[Any, Any]) -> None:
         for name in _REVISION_FIELDS:
@@ -65,7 +75,8 @@ class _MemoryCall(Recording):
 class MemoryRead(_MemoryCall):
     kind = "memory_read"
     operation = "search_memory"
-    facts = _MemoryCall.facts | {"age", "hit"}
+    facts = _MemoryCall.facts | {"age", "hit", "raw"}
+    _value_slot = attr.OUTPUT
 
     def begin(self, arguments: dict[str, Any]) -> None:
         super().begin(arguments)
@@ -95,6 +106,7 @@ class MemoryWrite(_MemoryCall):
     kind = "memory_write"
     operation = "upsert_memory"
     reads_returned_errors = True
+    _value_slot = attr.INPUT
 
     _given: Mapping[str, Any] = MappingProxyType({})
 
@@ -109,6 +121,11 @@ class MemoryWrite(_MemoryCall):
         # What the store answers outranks what it was asked for.
         self._note_revision(_fields(value))
         self._note_revision(self._given)
+
+
+def _across_runs(value: object) -> Captured:
+    """Any run may read what another wrote, so memory has a key of its own, which no carrier takes along."""
+    return describe(value, key_for(b"memory"), False)
 
 
 def _fields(value: object) -> dict[Any, Any]:

@@ -3,9 +3,8 @@
 from typing import Any, ClassVar
 
 from faultside import _attributes as attr
-from faultside import _failures
 from faultside._content import label
-from faultside._recording import Recording, error_text
+from faultside._recording import Recording
 from faultside._state import counters
 from faultside._target import Target
 from faultside._values import to_json
@@ -41,17 +40,6 @@ class ToolCall(Recording):
         if isinstance(call_id, str):
             self.attributes[attr.TOOL_CALL_ID] = label(call_id)
         self.put(attr.INPUT, arguments)
-
-    def record_raw(self, value: object) -> None:
-        self.put(attr.RAW, value)
-        # Only the last upstream result counts: a wrapper may retry.
-        for key in (attr.RAW_ERROR_TYPE, attr.RAW_ERROR_MESSAGE, attr.RAW_ERROR_CODE):
-            self.attributes.pop(key, None)
-        if failure := _failures.returned(value):
-            self.attributes[attr.RAW_ERROR_TYPE] = failure.type
-            self.attributes[attr.RAW_ERROR_MESSAGE] = error_text(failure)
-            if failure.code:
-                self.attributes[attr.RAW_ERROR_CODE] = failure.code
 
     def raised(self, error: BaseException) -> None:
         super().raised(error)
