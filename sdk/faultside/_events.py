@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
@@ -117,10 +118,11 @@ def outcome(success: bool, *, score: float | None = None, note: str | None = Non
     """Report how the current run really went or, with `run_id`, how an earlier one did."""
     fields: _Fields = {"success": (bool, bool(success)), "score": (_score, score)}
     token = None
-    if run_id is not None and run_id != run_id_of(trace.get_current_span()):
+    current = trace.get_current_span()
+    if run_id is not None and (run_id != run_id_of(current) or not current.is_recording()):
         fields["run_id"] = (_run_id, run_id)
         # In a trace of its own, or it would become part of whichever run is current.
-        token = context.attach(Context())
+        token = context.attach(_always_sampled())
     try:
         if call := _start(_Outcome, attr.OUTCOME, fields):
             if note is not None:
@@ -129,6 +131,14 @@ def outcome(success: bool, *, score: float | None = None, note: str | None = Non
     finally:
         if token is not None:
             context.detach(token)
+
+
+def _always_sampled() -> Context:
+    """A sampler follows the parent's flag, or else keeps the traces whose ids end in the lowest 64-bit numbers."""
+    unique = int.from_bytes(os.urandom(8)) | 1
+    flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+    parent = trace.SpanContext(trace_id=unique << 64, span_id=unique, is_remote=True, trace_flags=flags)
+    return trace.set_span_in_context(trace.NonRecordingSpan(parent), Context())
 
 
 def _start(kind: type[Recording], prefix: str, fields: _Fields) -> Recording | None:

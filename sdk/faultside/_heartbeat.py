@@ -23,7 +23,7 @@ class OpenCall(Protocol):
     resumed: bool
 
     def deadline_ns(self) -> float: ...
-    def announce(self, now_ns: int) -> None: ...
+    def announce(self, now_ns: int, *, whole: bool) -> None: ...
 
 
 _open: dict[OpenCall, None] = {}
@@ -50,7 +50,7 @@ def beat_all() -> None:
     """Announce every open call now, because the process is about to end."""
     for call in _open.copy():
         if not call.suspended:
-            _beat(call, time.time_ns())
+            _beat(call, time.time_ns(), whole=True)
 
 
 def beat_due(now_ns: int) -> None:
@@ -82,11 +82,11 @@ def _is_due(call: OpenCall, now_ns: int) -> bool:
     return now_ns >= last + wait or last <= call.deadline_ns() < now_ns
 
 
-def _beat(call: OpenCall, now_ns: int) -> None:
+def _beat(call: OpenCall, now_ns: int, *, whole: bool = False) -> None:
     call.last_beat_ns = now_ns
     call.resumed = False
     try:
-        call.announce(now_ns)
+        call.announce(now_ns, whole=whole)
     except Exception as error:
         with contextlib.suppress(Exception):  # Even in strict mode there is no caller to raise it to.
             report(error)

@@ -33,6 +33,7 @@ IDENTITY = context.create_key("faultside-identity")
 _LABELS = ("conversation_id", "user_id", "task", "variant")
 _COMMON_FACTS = frozenset({"input", "output", "error", "status", "deadline", *_LABELS})
 _MAX_ERROR_BYTES = 2_000
+_MAX_IN_HEARTBEAT = 1_000
 _MAX_STACK_BYTES = 16_000
 
 
@@ -275,14 +276,16 @@ class Recording:
         except Exception as error:
             report(error)
 
-    def announce(self, now_ns: int) -> None:
-        """Send a heartbeat."""
+    def announce(self, now_ns: int, *, whole: bool) -> None:
+        """Send a heartbeat. Only one that may be the call's last word is `whole`: long values wait for its own span."""
         if (active := tracer()) is None or not self.live:
             return
         attributes = {**self.declared, **self.attributes, attr.STATUS: "open", attr.HEARTBEAT_START: self.start_ns}
         # Without these, other backends do not count a heartbeat as one more call.
         for key in (attr.OPERATION, attr.INPUT_TOKENS, attr.OUTPUT_TOKENS, attr.CACHED_TOKENS):
             attributes.pop(key, None)
+        if not whole:
+            self._abridge(attributes)
         parent = trace.get_current_span(self.outer).get_span_context()
         if parent.is_valid:
             attributes[attr.HEARTBEAT_PARENT] = trace.format_span_id(parent.span_id)
@@ -291,6 +294,15 @@ class Recording:
         span = active.start_span(f"heartbeat {self.plan.span_name}", beneath, start_time=now_ns)
         self.write(span, attributes)
         span.end(now_ns)
+
+    def _abridge(self, attributes: dict[str, Any]) -> None:
+        for key in (attr.INPUT_MESSAGES, attr.OUTPUT_MESSAGES, attr.TOOL_DEFINITIONS, attr.DOCUMENTS):
+            attributes.pop(key, None)
+        for slot in (attr.INPUT, attr.OUTPUT, attr.RAW):
+            key = self.text_keys.get(slot, slot)
+            if len(attributes.get(key, "")) > _MAX_IN_HEARTBEAT:
+                attributes[key] = attributes[key][:_MAX_IN_HEARTBEAT] + attr.CUT_MARK
+                attributes[slot + attr.CUT] = True
 
     def write(self, span: trace.Span, attributes: dict[str, Any]) -> None:
         for key, value in attributes.items():

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from opentelemetry.sdk.trace import ReadableSpan
 
 from faultside import _attributes as attr
-from faultside._export.pipeline import Unbuffered, join_provider
+from faultside._export.pipeline import Unbuffered, add_processor, join_provider
 from faultside._state import settings
 
 __all__ = ["Capture", "capture"]
@@ -63,7 +63,7 @@ def capture(*, capture_content: bool | None = None, strict: bool = True) -> Iter
     """
     provider = join_provider({})
     if not _tap.installed:
-        provider.add_span_processor(_tap)
+        add_processor(provider, _tap)
         _tap.installed = True
     saved = dataclasses.replace(settings)
     settings.strict = strict

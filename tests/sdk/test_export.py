@@ -243,8 +243,8 @@ def test_with_a_silent_server_calls_go_on_memory_is_bounded_and_exit_gives_up(ru
         import atexit, json
         atexit.register(lambda: print(json.dumps([dropped, faultside.stats().dropped])))
         faultside.configure()
-        for _ in range(1000):
-            work("x " * 16_000)
+        for number in range(1000):
+            work(f"{number:03} " * 8_000)
         assert not faultside.flush(0.05)
         dropped = faultside.stats().dropped
         """,
@@ -256,6 +256,37 @@ def test_with_a_silent_server_calls_go_on_memory_is_bounded_and_exit_gives_up(ru
     assert (1000 - while_running) * 64_000 < 34 << 20
     assert at_exit == 1000
     assert "the export queue is full" in output
+
+
+def test_a_long_runs_model_calls_all_wait_out_an_outage(start, sink):
+    sink.answering.clear()
+    app = start(
+        """
+        import json
+        faultside.configure()
+        history = []
+        for turn in range(200):
+            history.append(json.dumps({"role": "tool", "content": f"line {turn}; " * 450}))
+            text = f"[{','.join(history)}]"
+            trace.get_tracer("app").start_span(str(len(text)), attributes={"messages": text}).end()
+        print(flush=True)
+        sys.exit(not faultside.flush(100))
+        """,
+        OTEL_EXPORTER_OTLP_TIMEOUT="9999",
+    )
+    app.stdout.readline()
+    sink.answering.set()
+    assert app.wait(PATIENCE_S) == 0
+    assert [int(span.name) for span in sink.spans] == [len(span.attributes["messages"]) for span in sink.spans]
+    assert sum(int(span.name) for span in sink.spans) > 80e6
+    assert len(json.loads(sink.spans[-1].attributes["messages"])) == len(sink.spans) == 200
+
+
+@pytest.mark.parametrize("sampler", ["traceidratio", "parentbased_traceidratio"])
+def test_a_later_outcome_is_never_sampled_away(run, sink, sampler):
+    source = "faultside.configure()\nfor n in range(50): faultside.outcome(True, run_id=f'{n + 1:032x}'); work()"
+    run(source, OTEL_TRACES_SAMPLER=sampler, OTEL_TRACES_SAMPLER_ARG="0.000000001")
+    assert [read_step(span).run_id for span in sink.spans] == [f"{n + 1:032x}" for n in range(50)]
 
 
 def test_an_unreachable_server_is_logged_once_with_the_cause(run):

@@ -73,3 +73,16 @@ def test_heartbeats_can_be_turned_off(beats_at):
     _state.settings.heartbeat = 0
     with faultside.tool(deadline=0):
         assert beats_at(100) == []
+
+
+def test_only_a_last_heartbeat_carries_the_history(captured, beats_at):
+    history = [{"role": "user", "content": f"{number} " * 2_000} for number in range(20)]
+    with faultside.agent() as run, faultside.llm() as call:
+        run.record(input=history)
+        call.record(input=history)
+        beats_at(4)
+        _heartbeat.beat_all()
+    agent, model, _, last = captured.spans[:4]
+    assert all(len(str(dict(beat.attributes))) < 2_500 for beat in (agent, model))
+    assert (as_step(agent).input.cut, as_step(model).messages) == (True, None)
+    assert as_step(last).messages == step(captured, "llm").messages

@@ -278,7 +278,8 @@ def test_a_later_outcome_stays_out_of_the_run_that_reports_it(captured):
         pass
     with faultside.agent("reporter"):
         faultside.outcome(True, run_id=earlier.run_id.upper())
-    assert (step(captured, "outcome").run_id, step(captured, "outcome").parent_id) == (earlier.run_id, None)
+    assert step(captured, "outcome").run_id == earlier.run_id
+    assert len({span.context.trace_id for span in captured.spans}) == 3
     assert step(captured, "agent", "reporter").span_count == 1
 
 

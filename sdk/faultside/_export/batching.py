@@ -5,6 +5,7 @@ that interrupted either of them, so they use only reentrant locks and queues.
 """
 
 import contextlib
+import itertools
 import os
 import queue
 import threading
@@ -21,6 +22,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.trace import Status, TraceFlags
 
 from faultside._export.exporters import EXPORT_THREAD, last_complaint
+from faultside._export.shelf import Shelf
 from faultside._heartbeat import leave_signals_to_the_app
 from faultside._redaction import redact_text
 from faultside._state import counters, warn_once
@@ -30,6 +32,8 @@ MAX_BATCH_BYTES = 1 << 20
 """Counted in characters, so that a batch stays under gRPC's usual 4 MiB whatever the script."""
 EXIT_TIMEOUT_S = 2.0
 _SPAN_OVERHEAD = 1_000
+_LONG_TEXT = 1_000
+_PATIENCE_S = 60
 _ATTEMPTS = 6
 """The exporter spends up to 10 s on each while the server is away, and no time on a refusal."""
 _RETRY_PAUSE_S = 0.5
@@ -50,6 +54,8 @@ class Batcher(SpanProcessor):
         self._exporter: SpanExporter | None = None
         self._spans: deque[tuple[ReadableSpan, int]] = deque()
         self._bytes = 0
+        """What the queued spans take up, but for the texts that are on the shelf."""
+        self._shelf = Shelf()
         self._accepted = 0
         self._settled = 0
         """Of the spans accepted, how many were delivered or given up."""
@@ -72,8 +78,12 @@ class Batcher(SpanProcessor):
         for event in span.events:
             size += _size(event.attributes)
         with self._lock:
-            full = len(self._spans) >= self._max_queue or self._bytes + size > MAX_QUEUE_BYTES
+            full = len(self._spans) >= self._max_queue or self._bytes + self._shelf.size + size > MAX_QUEUE_BYTES
             if not full:
+                if self._bytes > MAX_QUEUE_BYTES // 4:
+                    # The server is away or slow, so room now matters more than time.
+                    span = _CleanSpan(span, span.resource)
+                    size -= span.shelve(self._shelf)
                 self._spans.append((span, size))
                 self._bytes += size
                 self._accepted += 1
@@ -151,16 +161,21 @@ class Batcher(SpanProcessor):
         taken = 0
         with self._lock:
             while self._spans and len(batch) < self._max_batch:
-                if batch and taken + self._spans[0][1] > MAX_BATCH_BYTES:
+                span, size = self._spans[0]
+                taken += size + (span.shelved_size if type(span) is _CleanSpan else 0)
+                if batch and taken > MAX_BATCH_BYTES:
                     break
-                span, size = self._spans.popleft()
+                self._spans.popleft()
+                self._bytes -= size
+                if type(span) is _CleanSpan:
+                    span.unshelve(self._shelf)
                 batch.append(span)
-                taken += size
-            self._bytes -= taken
         return batch
 
     def _deliver(self, batch: list[ReadableSpan]) -> bool:
-        for attempt in range(_ATTEMPTS):
+        patient_until = time.monotonic() + _PATIENCE_S
+        for attempt in itertools.count():
+            away = False
             if attempt > 1:
                 time.sleep(_RETRY_PAUSE_S)
             try:
@@ -174,6 +189,10 @@ class Batcher(SpanProcessor):
                     return True
             except Exception as error:
                 last_complaint.text = f"{type(error).__name__}: {error}"
+                # Older exporters do not retry a failed connection at all.
+                away = isinstance(error, OSError) and time.monotonic() < patient_until
+            if attempt + 1 >= _ATTEMPTS and not away:
+                break
         return False
 
     def _drop(self, count: int, reason: str) -> None:
@@ -215,12 +234,15 @@ def _encodable(text: str) -> str:
 class _CleanSpan(ReadableSpan):
     def __init__(self, span: ReadableSpan, resource: Resource) -> None:
         description = span.status.description
+        self._own = dict(span.attributes or {})
+        self._shelved: dict[str, list[str]] = {}
+        self.shelved_size = 0
         super().__init__(
             name=_encodable(span.name),
             context=span.context,
             parent=span.parent,
             resource=resource,
-            attributes=span.attributes,
+            attributes=self._own,
             events=[Event(_encodable(event.name), event.attributes, event.timestamp) for event in span.events],
             links=span.links,
             kind=span.kind,
@@ -229,13 +251,24 @@ class _CleanSpan(ReadableSpan):
             end_time=span.end_time,
             instrumentation_scope=span.instrumentation_scope,
         )
-        self._original = span
+        self._dropped = span.dropped_attributes, span.dropped_events
+
+    def shelve(self, shelf: Shelf) -> int:
+        """Move the long texts to the shelf, and say how long they were."""
+        for key, value in self._own.items():
+            if type(value) is str and len(value) > _LONG_TEXT:
+                self._shelved[key], self._own[key] = shelf.put(value), ""
+                self.shelved_size += len(value)
+        return self.shelved_size
+
+    def unshelve(self, shelf: Shelf) -> None:
+        self._own.update({key: shelf.take(pieces) for key, pieces in self._shelved.items()})
 
     # The collector reads these as gaps in the evidence, so a copy must keep them.
     @property
     def dropped_attributes(self) -> int:
-        return self._original.dropped_attributes
+        return self._dropped[0]
 
     @property
     def dropped_events(self) -> int:
-        return self._original.dropped_events
+        return self._dropped[1]

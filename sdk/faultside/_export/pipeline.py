@@ -1,6 +1,8 @@
 """Joins or creates the global TracerProvider, and puts our span processors on it once."""
 
 import functools
+import inspect
+import logging
 import os
 import threading
 import time
@@ -20,7 +22,7 @@ from faultside._export.exporters import make_exporter
 from faultside._kinds.models import ModelCall
 from faultside._recording import CALL
 from faultside._runs import Run, runs
-from faultside._state import UsageError, in_forked_child, process, settings, switch
+from faultside._state import UsageError, in_forked_child, process, settings, switch, warn_once
 
 _TRACES_EXPORTER_VARIABLE = "OTEL_TRACES_EXPORTER"
 
@@ -62,14 +64,33 @@ def join_provider(names: dict[str, str]) -> TracerProvider:
     with _installed.lock:
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
             trace.set_tracer_provider(TracerProvider(resource=Resource.create(names)))
+            logging.getLogger(trace.__name__).addFilter(_explain_refusal)
         provider = trace.get_tracer_provider()
         if not hasattr(provider, "add_span_processor"):
             raise UsageError(f"the app's {type(provider).__name__} takes no span processors, so it must export itself")
         joined: TracerProvider = provider  # type: ignore[assignment]
         if not process.watched:
-            joined.add_span_processor(_Watcher())
+            add_processor(joined, _Watcher())
             process.watched = True
         return joined
+
+
+def add_processor(provider: TracerProvider, processor: SpanProcessor) -> None:
+    # Unless it is told not to, Phoenix's provider throws its own exporter away to make room.
+    keep = "replace_default_processor"
+    options = {keep: False} if keep in inspect.signature(provider.add_span_processor).parameters else {}
+    provider.add_span_processor(processor, **options)
+
+
+def _explain_refusal(record: logging.LogRecord) -> bool:
+    """OpenTelemetry takes one global provider. Its warning about a second does not say who loses what."""
+    if str(record.msg).startswith("Overriding of current TracerProvider"):
+        warn_once(
+            "second provider",
+            "faultside.configure() has set the global TracerProvider, and another tracing tool now tried to. Neither "
+            "will get the other's spans. Call faultside.configure() after that tool's set-up, and both will get all.",
+        )
+    return True
 
 
 def install(
@@ -95,7 +116,7 @@ def install(
             return
         if batcher is None:
             batcher = _installed.batcher = Batcher()
-            provider.add_span_processor(batcher)
+            add_processor(provider, batcher)
             in_forked_child(batcher.reset)
             exits.flush_before_exit(batcher)
         earlier = _installed.destination or (None, None)
