@@ -18,6 +18,13 @@ class Event:
 
 
 @dataclass(slots=True)
+class Link:
+    trace_id: str
+    span_id: str
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
 class Span:
     """Ids are lower-case hex. Attribute values are plain JSON-like data."""
 
@@ -38,3 +45,4 @@ class Span:
     """Attributes and events that the sender left out."""
     remote_parent: bool = False
     """The span's flags say that its parent is in another process."""
+    links: Sequence[Link] = ()

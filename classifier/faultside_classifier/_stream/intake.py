@@ -16,14 +16,14 @@ from faultside_collector._assembly import is_agent_step
 from faultside_collector._assembly.tree import is_news
 from faultside_collector._dialects import step_of
 from faultside_collector._log import Record
-from faultside_collector._log.unpack import Encoded, repack, unpack
-from faultside_collector._otlp import OtlpError
+from faultside_collector._otlp import OtlpError, RawSpan, pack
+from faultside_collector._otlp.decode import Parsed
 from faultside_collector._spans import Span
 from faultside_collector._steps import OutcomeStep, Status, Step
 
 _MAX_SERVICE_NAME = 256
 _LATEST_NS = 2**63 - 1
-_Item = tuple[Step, Encoded]
+_Item = tuple[Step, RawSpan]
 
 
 @dataclass(slots=True)
@@ -67,21 +67,22 @@ class Intake:
         for record in records:
             # Another producer's clock may be ahead of ours.
             arrived = self._runs.advance(record.partition, min(record.arrived, self._results.now))
-            for span, raw in self._unpack(record):
+            for parsed in self._unpack(record):
+                span = parsed.span
                 if span.scope == VERDICT_SCOPE:  # our own export, sent back by a collector that fans out
                     continue
                 parcel = parcels.get(span.trace_id)
                 if parcel is None:
                     parcel = parcels[span.trace_id] = _Parcel(record.partition, arrived, arrived)
                 parcel.last_at = arrived
-                parcel.items.append((step_of(span, self._unreadable), raw))
+                parcel.items.append((step_of(span, self._unreadable), parsed.raw()))
         return parcels
 
-    def _unpack(self, record: Record) -> list[tuple[Span, Encoded]]:
+    def _unpack(self, record: Record) -> list[Parsed]:
         origin = f"partition {record.partition}, offset {record.offset}"
         problems: list[Exception | str] = []
         try:
-            spans = unpack(record, problems.append)
+            spans = record.parse(problems.append)
         except Exception as error:
             spans, problems = [], [str(error) if isinstance(error, OtlpError) else error]
         if problems:
@@ -160,7 +161,7 @@ class Intake:
     def _within_limits(self, trace: Trace, items: list[_Item]) -> list[_Item]:
         kept = []
         for item in items:
-            step, size = item[0], len(item[1][1])
+            step, size = item[0], len(item[1].data)
             if trace.spans >= self._limits.run_spans or trace.bytes + size > self._limits.run_bytes:
                 # The root comes last and tells how the run ended, so there is always room for one.
                 trace.cut = trace.cut or trace.has_root or step.parent_id is not None
@@ -181,8 +182,8 @@ class Intake:
         for step, _ in items:
             if isinstance(step, PINNED) and deserves_pin(step, trace.pins):
                 trace.pins += 1
-        payload = repack([raw for _, raw in items])
-        trace.bytes += len(payload) - sum([len(raw[1]) for _, raw in items])
+        payload = b"".join(pack((raw for _, raw in items), self._limits.run_bytes))
+        trace.bytes += len(payload) - sum([len(raw.data) for _, raw in items])
         self._writes.chunk(trace, payload, pinned=trace.pins > pins)
         self._results.spans["stored"] += len(items)
 
@@ -197,7 +198,7 @@ class Intake:
                 self._writes.finish_call(trace, step.id)
         kept = []
         for step, raw in beats:
-            payload = repack([raw])
+            payload = next(pack([raw], raw.size))
             seen_ns = min(step.end_ns, _LATEST_NS)
             earlier_ns, earlier_size = held.get(step.id, (-1, 0))
             is_full = step.id not in held and len(held) >= self._limits.running_calls

@@ -54,6 +54,10 @@ def _span(span: Span) -> dict[str, Any]:
             {"name": event.name, "timeUnixNano": str(event.time_ns), "attributes": _pairs(event.attributes)}
             for event in span.events
         ],
+        "links": [
+            {"traceId": link.trace_id, "spanId": link.span_id, "attributes": _pairs(link.attributes)}
+            for link in span.links
+        ],
         "status": {"code": span.status_code, "message": span.status_message},
     }
 

@@ -21,14 +21,14 @@ def fields(data: bytes, position: int, end: int) -> Iterator[tuple[int, int, int
             tag = data[position]
             position += 1
             if tag > 0x7F:
-                tag, position = _read_varint(data, start)
+                tag, position = read_varint(data, start)
             wire_type = tag & 7
             payload = SCALAR
             if wire_type == _DELIMITED:
-                length, payload = _read_varint(data, position)
+                length, payload = read_varint(data, position)
                 position = payload + length
             elif wire_type == _VARINT:
-                position = _read_varint(data, position)[1]
+                position = read_varint(data, position)[1]
             elif wire_type == _FIXED64:
                 position += 8
             elif wire_type == _FIXED32:
@@ -58,7 +58,8 @@ def delimited(number: int, payload: bytes) -> bytes:
     return head(number, len(payload)) + payload
 
 
-def _read_varint(data: bytes, position: int) -> tuple[int, int]:
+def read_varint(data: bytes, position: int) -> tuple[int, int]:
+    """The number and where it ends. Raises IndexError if the data ends first."""
     value = shift = 0
     while shift < 70:
         byte = data[position]

@@ -26,7 +26,7 @@ from faultside_collector._otlp import (
     wire,
 )
 from faultside_collector._otlp.decode import decode_batch, decode_packed
-from faultside_collector._spans import Event, Span
+from faultside_collector._spans import Event, Link, Span
 from tests.support.otlp import raw, span
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
@@ -64,6 +64,7 @@ spans = st.lists(
         start_ns=st.integers(0, 2**64 - 1),
         attributes=st.dictionaries(texts, values, max_size=3),
         resource=st.sampled_from([{}, {"service.name": "a"}, {"service.name": "b" * 200}]),
+        links=st.sampled_from([(), [Link(TRACE, "cd" * 8, {"why": "retry"})]]),
         scope=st.sampled_from(["", "s" * 150]),
     ),
     max_size=6,
