@@ -12,12 +12,13 @@ from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._core.detector import Hit, detector
 from faultside_classifier._metrics import Metrics
 from faultside_classifier._store.runs import get_verdict
+from faultside_classifier._store.spans import stored_spans
 from faultside_classifier._stream import Limits, Worker
 from faultside_collector._assembly import assemble
-from faultside_collector._dialects import read_step
 from faultside_collector._log import SqliteLog
 from faultside_collector._otlp import decode_protobuf, encode_protobuf, read_protobuf
 from faultside_collector._spans import Event, Span
+from faultside_collector._step_reader import read_steps
 from faultside_collector._steps import ToolStep
 from tests.support.server import metric_sum, wait_for
 
@@ -28,9 +29,16 @@ LONG_AGO = 1_600_000_000 * SECOND
 @detector("tool.crash", on=ToolStep, stability="stable", live=True)
 def planted_fault(step, run):
     """Fires on a tool named `planted`, so that these tests do not depend on what the real detectors find."""
-    if step.name == "poison":
-        raise RuntimeError("the detector choked")
     return Hit(step, "a planted fault") if step.name == "planted" else None
+
+
+class Fragile(Classifier):
+    """Crashes, outside any detector, on a run with a tool named `poison`."""
+
+    def verdict(self, run, *args, **options):
+        if any(step.name == "poison" for step in run.steps):
+            raise RuntimeError("the classifier choked")
+        return super().verdict(run, *args, **options)
 
 
 class Agent:
@@ -158,7 +166,7 @@ def send_until_acknowledged(server, batches, acknowledged):
 
 def classified(spans, classifier=None):
     """The verdict that `faultside classify` gives the spans of one run, as comparable JSON."""
-    steps = [read_step(span) for span in decode_protobuf(encode_protobuf(spans))]
+    steps = read_steps(decode_protobuf(encode_protobuf(spans)))
     return comparable((classifier or Classifier()).verdict(assemble(spans[0].trace_id, steps)).to_dict())
 
 
@@ -171,7 +179,7 @@ class Pipeline:
     def __init__(self, store, folder, *, classifier=None, **limits):
         self.store = store
         self.now = 1_800_000_000.0
-        self.classifier = classifier or Classifier(plugins=[planted_fault])
+        self.classifier = classifier or Fragile(plugins=[planted_fault])
         self.limits = Limits(**limits)
         self.log = SqliteLog(folder / "log.sqlite", clock=lambda: self.now)
         self._all_metrics = []
@@ -205,6 +213,10 @@ class Pipeline:
     def verdict(self, run_id):
         with self.store.read() as session:
             return get_verdict(session, run_id)
+
+    def stored(self, run_id):
+        with self.store.read() as session:
+            return stored_spans(session, run_id)
 
     def rows(self, sql, *params):
         with self.store.read() as session:

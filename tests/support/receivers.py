@@ -14,6 +14,7 @@ from starlette.routing import Route
 from faultside_collector._log import SqliteLog
 from faultside_collector._receivers import HttpReceiver, Intake
 from faultside_collector._receivers.grpc import GrpcReceiver
+from faultside_collector._receivers.http import PATHS
 from faultside_console._access import Access
 from tests.support.otlp import Follower, eventually
 
@@ -38,7 +39,10 @@ class Receivers:
         stack.callback(grpc.stop, 0)
         self.grpc_port, self.grpc_address = grpc.port, f"127.0.0.1:{grpc.port}"
         routes = [
-            Route("/v1/traces", HttpReceiver(self.intake, upload_seconds=upload_seconds)),
+            *(
+                Route(path, HttpReceiver(self.intake, signal, upload_seconds=upload_seconds))
+                for path, signal in PATHS.items()
+            ),
             Route("/{path:path}", PlainTextResponse("page")),
         ]
         self.port = _serve(stack, access.guard(Starlette(routes=routes), self.intake.count_refusal), access)

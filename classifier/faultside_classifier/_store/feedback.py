@@ -32,8 +32,6 @@ from faultside_classifier._feedback.triage import Triage
 from faultside_classifier._store import jobs
 from faultside_classifier._store.base import Session, Store, batches
 from faultside_classifier._store.runs import get_verdict, get_verdicts, update_verdict
-from faultside_collector._otlp.decode import decode_packed
-from faultside_collector._spans import Span
 
 MAX_RUN_ID = 256
 MAX_NAME = 200
@@ -161,13 +159,6 @@ def histories(session: Session, run_ids: Iterable[str]) -> dict[str, list[Record
 def detector_precision(session: Session) -> list[DetectorPrecision]:
     rows = session.rows("SELECT detector, SUM(was_right), COUNT(*) FROM detector_marks GROUP BY detector ORDER BY 1")
     return [DetectorPrecision(detector, int(right), int(count - right)) for detector, right, count in rows]
-
-
-def stored_spans(session: Session, run_id: str) -> list[Span]:
-    """The run's spans as they were stored, to go with its exported label."""
-    rows = session.rows("SELECT payload FROM chunks WHERE trace_id = ? ORDER BY upto", [run_id])
-    rows += session.rows("SELECT payload FROM heartbeats WHERE trace_id = ?", [run_id])
-    return [span for (payload,) in rows for span in decode_packed(payload)]
 
 
 def _clean(text: str, limit: int) -> str:

@@ -1,14 +1,18 @@
 """Stored spans, read back as steps and runs. They are kept as OTLP, so a better dialect reader applies to old runs."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 from faultside_classifier._store.base import Row, Session, batches
+from faultside_classifier._store.payloads import Pieces, read_plain, request_of
 from faultside_classifier._store.traces import Trace, get_traces, save_traces
 from faultside_collector._assembly import assemble
 from faultside_collector._assembly.tree import is_news
-from faultside_collector._dialects import step_of
-from faultside_collector._otlp.decode import decode_packed
+from faultside_collector._otlp.decode import Parsed, decode_packed, parse_packed
+from faultside_collector._otlp.logs import LOG_SCOPE
 from faultside_collector._runs import Gap, Run
+from faultside_collector._spans import Span
+from faultside_collector._step_reader import StepReader
 from faultside_collector._steps import AgentStep, ConstraintStep, Step
 
 PINNED = (AgentStep, ConstraintStep)
@@ -30,8 +34,8 @@ class SpanWrites:
         self._finished: list[Row] = []
         self._bytes = 0
 
-    def chunk(self, trace: Trace, payload: bytes, *, pinned: bool) -> None:
-        self._chunks.append((trace.id, trace.spans, int(pinned), payload))
+    def chunk(self, trace: Trace, payload: bytes, *, pinned: bool, shared: bool) -> None:
+        self._chunks.append((trace.id, trace.spans, int(pinned), int(shared), payload))
         self._bytes += len(payload)
 
     def heartbeat(self, trace: Trace, step_id: str, seen_ns: int, payload: bytes) -> None:
@@ -49,7 +53,9 @@ class SpanWrites:
     def flush(self) -> None:
         session = self._session
         save_traces(session, self._traces)
-        session.many("INSERT INTO chunks (trace_id, upto, pinned, payload) VALUES (?, ?, ?, ?)", self._chunks)
+        session.many(
+            "INSERT INTO chunks (trace_id, upto, pinned, shared, payload) VALUES (?, ?, ?, ?, ?)", self._chunks
+        )
         session.many("DELETE FROM heartbeats WHERE trace_id = ? AND step_id = ?", self._finished)
         session.many(
             "INSERT INTO heartbeats (trace_id, step_id, seen_ns, payload) VALUES (?, ?, ?, ?)"
@@ -65,28 +71,80 @@ def held_heartbeats(session: Session, trace_id: str) -> dict[str, tuple[int, int
     return {step_id: (seen_ns, size) for step_id, seen_ns, size in session.rows(sql, [trace_id])}
 
 
-def load_steps(session: Session, trace_id: str, *, after: int = 0) -> dict[str, Step]:
+@dataclass(slots=True)
+class Reading:
+    """How far a run has been read. Whoever goes on with it shares messages with what came before."""
+
+    reader: StepReader = field(default_factory=StepReader)
+    pieces: Pieces = field(default_factory=Pieces)
+
+
+def load_steps(session: Session, trace_id: str, reading: Reading | None = None, *, after: int = 0) -> dict[str, Step]:
     """Steps by id, in order of arrival. With `after`: those past that many spans, the pinned and the unfinished."""
+    reading = reading or Reading()
+    spans: list[Span] = []
+    in_pieces: set[int] = set()
+    early: set[str] = set()
+    for upto, pinned, shared, parsed in _chunks(session, trace_id, reading.pieces, after):
+        for place, each in enumerate(parsed, upto - len(parsed)):
+            span = each.span
+            if place < after and span.scope != LOG_SCOPE:
+                if not pinned:
+                    continue
+                early.add(span.span_id)
+            spans.append(span)
+            if shared:
+                in_pieces.add(id(span))
+    spans += [each.span for each in _heartbeats(session, trace_id)]
+
+    def restore(span: Span) -> Span:
+        return reading.pieces.restore(span) if id(span) in in_pieces else span
+
     steps: dict[str, Step] = {}
-    for step in _read(session, trace_id, after):
-        if is_news(step, steps.get(step.id)):
+    for step in reading.reader.read_all(spans, restore=restore):
+        if is_news(step, steps.get(step.id)) and (step.id not in early or isinstance(step, PINNED)):
             steps[step.id] = step
     return steps
 
 
-def _read(session: Session, trace_id: str, after: int) -> Iterator[Step]:
-    sql = "SELECT upto FROM chunks WHERE trace_id = ? AND (upto > ? OR pinned = 1) ORDER BY upto"
-    # A few at a time, so that a large run's payloads are not all in memory beside its steps.
+def load_pieces(session: Session, trace_id: str) -> Pieces:
+    pieces = Pieces()
+    sql = "SELECT payload FROM chunks WHERE trace_id = ? AND shared = 1 ORDER BY upto"
+    for (payload,) in session.rows(sql, [trace_id]):
+        pieces.read(payload)
+    return pieces
+
+
+def stored_requests(session: Session, trace_id: str) -> Iterator[bytes]:
+    """The run's spans as they arrived, redacted, in plain OTLP requests of one span each. Joined, they are one request.
+
+    Log records are in the spans that carry them, and a call that is still running is in its latest heartbeat.
+    """
+    pieces = Pieces()
+    for _, _, shared, parsed in _chunks(session, trace_id, pieces, 0):
+        yield from (request_of([pieces.restore_raw(each.raw()) if shared else each.raw()]) for each in parsed)
+    yield from (request_of([each.raw()]) for each in _heartbeats(session, trace_id))
+
+
+def stored_spans(session: Session, trace_id: str) -> list[Span]:
+    """All in memory at once, resent messages included. For a long run, prefer `stored_requests`."""
+    return [span for request in stored_requests(session, trace_id) for span in decode_packed(request)]
+
+
+def _chunks(
+    session: Session, trace_id: str, pieces: Pieces, after: int
+) -> Iterator[tuple[int, int, int, list[Parsed]]]:
+    sql = "SELECT upto FROM chunks WHERE trace_id = ? AND (upto > ? OR pinned = 1 OR shared = 1) ORDER BY upto"
+    # A few at a time, so that a large run's payloads are not all in memory beside its spans.
     for some in batches([upto for (upto,) in session.rows(sql, [trace_id, after])], _CHUNKS_AT_ONCE):
-        sql = "SELECT upto, pinned, payload FROM chunks WHERE trace_id = ? AND upto IN ({}) ORDER BY upto"
-        for upto, pinned, payload in session.rows_in(sql, some, [trace_id]):
-            spans = decode_packed(payload)
-            earlier = max(0, after - (upto - len(spans)))
-            if pinned:
-                yield from (step for step in map(step_of, spans[:earlier]) if isinstance(step, PINNED))
-            yield from map(step_of, spans[earlier:])
-    for (payload,) in session.rows("SELECT payload FROM heartbeats WHERE trace_id = ? ORDER BY seen_ns", [trace_id]):
-        yield from map(step_of, decode_packed(payload))
+        sql = "SELECT upto, pinned, shared, payload FROM chunks WHERE trace_id = ? AND upto IN ({}) ORDER BY upto"
+        for upto, pinned, shared, payload in session.rows_in(sql, some, [trace_id]):
+            yield upto, pinned, shared, parse_packed(pieces.read(payload)) if shared else read_plain(payload)
+
+
+def _heartbeats(session: Session, trace_id: str) -> list[Parsed]:
+    rows = session.rows("SELECT payload FROM heartbeats WHERE trace_id = ? ORDER BY seen_ns", [trace_id])
+    return [each for (payload,) in rows for each in read_plain(payload)]
 
 
 def assemble_stored(run_id: str, steps: Iterable[Step], *, cut: bool, partial: bool = False) -> Run:

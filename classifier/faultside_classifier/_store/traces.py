@@ -23,6 +23,7 @@ class Trace:
     first_at: float = 0.0
     last_at: float = 0.0
     bytes: int = 0
+    """In the store."""
     changes: int = 0
     """How often the row has been written. A worker whose copy differs is out of date."""
 
@@ -50,6 +51,15 @@ class Trace:
     """It has a row in `runs`."""
     drafted_at: int = 0
     """`spans` when it was last classified ahead of its close."""
+    saved: int = 0
+    """Bytes that compression saved."""
+    responses: bool = False
+    """It has rows in `responses`."""
+
+    @property
+    def size(self) -> int:
+        """What the run has sent, with each resent message counted once. Its steps take memory in proportion."""
+        return self.bytes + self.saved
 
 
 _COLUMNS = "trace_id, part, is_open, is_run, first_at, last_at, bytes, changes, state"
@@ -67,7 +77,7 @@ _STATE = (
         "lacking",
         "cut",
     ),
-    *("opened_at", "closes", "findings", "listed", "drafted_at"),
+    *("opened_at", "closes", "findings", "listed", "drafted_at", "saved", "responses"),
 )
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 

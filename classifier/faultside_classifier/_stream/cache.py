@@ -3,7 +3,8 @@
 from collections import OrderedDict
 from itertools import islice
 
-from faultside_classifier._store.spans import PINNED
+from faultside_classifier._store import Session
+from faultside_classifier._store.spans import PINNED, Reading, load_steps
 from faultside_classifier._store.traces import Trace
 from faultside_classifier._stream.conclusion import Conclusion
 from faultside_collector._steps import ConstraintStep, Status, Step
@@ -23,7 +24,7 @@ def deserves_pin(step: Step, pins: int) -> bool:
 class Steps:
     """All the steps of one run."""
 
-    __slots__ = ("awaited", "finished", "pinned", "running")
+    __slots__ = ("awaited", "finished", "outdated", "pinned", "reading", "running")
 
     def __init__(self) -> None:
         self.finished: dict[str, Step] = {}
@@ -31,11 +32,14 @@ class Steps:
         self.awaited: set[str] = set()
         """Parents that have not arrived."""
         self.pinned: list[Step] = []
+        self.reading = Reading()
+        self.outdated = False
+        """Log records came too late to be joined to their step. That will do for a live look, but not for a verdict."""
 
     @classmethod
-    def of(cls, steps: dict[str, Step]) -> "Steps":
+    def load(cls, session: Session, trace_id: str) -> "Steps":
         held = cls()
-        for step in steps.values():
+        for step in load_steps(session, trace_id, held.reading).values():
             held.add(step)
         return held
 
@@ -109,4 +113,4 @@ def _draft_size(trace: Trace, draft: Conclusion) -> int:
 
 
 def _size(trace: Trace) -> int:
-    return trace.bytes * _BYTES_PER_BYTE + (trace.spans + trace.heartbeats) * _BYTES_PER_STEP
+    return trace.size * _BYTES_PER_BYTE + (trace.spans + trace.heartbeats) * _BYTES_PER_STEP

@@ -21,13 +21,16 @@ class Conclusion:
     placed: Placed | None = None
     sightings: Sequence[Sighting] = ()
     questions: Sequence[Question] = ()
+    muted: object = None
+    """The mutes that were in force. A draft does not outlast them."""
 
 
 def conclude(classifier: Classifier, trace: Trace, steps: Sequence[Step]) -> Conclusion:
     run = assemble_stored(trace.id, steps, cut=trace.cut)
     try:
+        muted = classifier.muted
         verdict = classifier.verdict(run)
-        return Conclusion(verdict, Activity.of(run), place(run, verdict), *survey(run, verdict))
+        return Conclusion(verdict, Activity.of(run), place(run, verdict), *survey(run, verdict), muted=muted)
     finally:
         release(run)
 

@@ -17,7 +17,7 @@ from faultside_collector._steps import Step
 
 _MAX_SPANS_A_STEP = 4
 """Some frameworks wrap each step in several glue spans, so the window is that much wider for them."""
-_IDENTITY = ("service_version", "model", "conversation_id", "task", "variant", "started_at")
+_IDENTITY = ("service_version", "model", "conversation_id", "task", "variant", "started_at", "user_id", "request")
 
 
 @dataclass(slots=True)
@@ -33,7 +33,7 @@ def can_draft(trace: Trace, steps: Steps | None) -> bool:
 
     It must have doubled since the last draft, or a trickle of spans after the root would each cost a whole pass.
     """
-    if steps is None or not (trace.is_open and trace.has_root) or trace.spans < 2 * trace.drafted_at:
+    if steps is None or steps.outdated or not (trace.is_open and trace.has_root) or trace.spans < 2 * trace.drafted_at:
         return False
     return not steps.lack_something(trace.expected)
 

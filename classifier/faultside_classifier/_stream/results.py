@@ -11,8 +11,9 @@ from faultside_classifier._core.verdict import Finding
 from faultside_classifier._feedback.joining import News
 from faultside_classifier._store import Session, traces
 from faultside_classifier._stream.conclusion import Conclusion
+from faultside_collector._steps import Unread
 
-SpanFate = Literal["stored", "duplicate", "heartbeat", "over_limit"]
+SpanFate = Literal["stored", "duplicate", "heartbeat", "over_limit", "log_records", "forgotten"]
 Trouble = Literal["record", "span", "run"]
 """What was set aside."""
 
@@ -25,6 +26,8 @@ class Results:
     noting: bool = True
     """Whether what is set aside is written to the quarantine."""
     spans: Counter[SpanFate] = field(default_factory=Counter)
+    unread: Counter[tuple[str, Unread]] = field(default_factory=Counter)
+    """By service and kind."""
     closings: Counter[str] = field(default_factory=Counter)
     troubles: Counter[Trouble] = field(default_factory=Counter)
     first_trouble: str | None = None

@@ -6,8 +6,7 @@ from functools import partial
 from itertools import islice
 
 from faultside_classifier._core.classifier import Classifier
-from faultside_classifier._store import Session
-from faultside_classifier._store.spans import load_steps
+from faultside_classifier._store import Session, responses
 from faultside_classifier._store.traces import Trace, get_traces, save_traces
 from faultside_classifier._stream import final, live
 from faultside_classifier._stream.cache import Steps
@@ -95,7 +94,7 @@ class Transaction:
             if group and (size >= _GROUP_BYTES or trace in self._failing or group[0] in self._failing):
                 break
             group.append(trace)
-            size += trace.bytes
+            size += trace.size
         return group
 
     def _still_ours(self, traces: Sequence[Trace]) -> list[Trace]:
@@ -114,6 +113,7 @@ class Transaction:
 
     def _close(self, due: Sequence[tuple[Trace, Reason]]) -> None:
         finals = [closed for trace, reason in due if (closed := self._finalise(trace, reason))]
+        responses.claim(self._session, [closed.trace.id for closed in finals if closed.trace.responses])
         final.store_finals(self._session, finals, self._results)
         for closed in finals:
             trace = closed.trace
@@ -127,10 +127,12 @@ class Transaction:
         session, results = self._session, self._results
         if error := self._failing.lasting_error(trace):
             closed = final.give_up(session, trace, trace.closes, results, error)
-        elif draft := self._runs.cache.draft(trace):
+        elif (draft := self._runs.cache.draft(trace)) and draft.muted is self._classifier.muted:
             closed = final.attempt(session, trace, lambda: draft, trace.closes, results)
         else:
-            steps = self._runs.cache.get(trace) or Steps.of(load_steps(session, trace.id))
+            steps = self._runs.cache.get(trace)
+            if steps is None or steps.outdated:
+                steps = Steps.load(session, trace.id)
             if reason in ("grace", "complete") and steps.lack_something(trace.expected):
                 self._runs.wait_for_idleness(trace)
                 return None

@@ -4,12 +4,14 @@ A log has numbered partitions, and all spans of a trace go to one of them. A *cu
 to read. Readers keep their cursors elsewhere, in the transaction that holds the results.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from faultside_collector._otlp import RawSpan, read_json, read_protobuf
+from faultside_collector._otlp import OtlpError, RawSpan, read_protobuf, signal_of
 from faultside_collector._otlp.decode import OnReject, Parsed, parse_batch, parse_packed
+from faultside_collector._otlp.from_json import read_document
 from faultside_collector._spans import Span
 
 
@@ -43,7 +45,13 @@ class Record:
         """The record's spans, redacted. Raises OtlpError if it is not OTLP."""
         if self.redacted:
             return parse_packed(self.data, on_reject)
-        return parse_batch((read_json if self.data.startswith(b"{") else read_protobuf)(self.data), on_reject)
+        if not self.data.startswith(b"{"):
+            return parse_batch(read_protobuf(self.data, signal_of(self.data)), on_reject)
+        try:
+            document = json.loads(self.data.decode(errors="replace"))
+        except (ValueError, RecursionError) as error:
+            raise OtlpError(f"not valid JSON: {error}") from None
+        return parse_batch(read_document(document), on_reject)
 
     def spans(self) -> list[Span]:
         return [each.span for each in self.parse()]

@@ -3,7 +3,9 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from google.protobuf.message import Message
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from faultside_collector import _scrub
@@ -72,10 +74,16 @@ class Batch:
     redacted: int = 0
     """Spans in which a secret was replaced."""
     cut: int = 0
+    records: int = 0
+    """Log records that `spans` carry."""
+    ignored: int = 0
+    """Log records that are of no use to us."""
 
 
 class BatchBuilder:
     """Every reader goes through this, so that none can leave out a check or the redaction."""
+
+    noun = "span"
 
     def __init__(self) -> None:
         self._spans: list[RawSpan] = []
@@ -83,7 +91,7 @@ class BatchBuilder:
         self._cut = 0
         self._reasons: list[str] = []
 
-    def add(self, origin: Origin, span: trace_pb2.Span) -> None:
+    def add(self, origin: Origin, span: Any, /) -> None:
         """Takes a span, or raises OtlpError."""
         trace_id = span.trace_id
         check_ids(trace_id, span.span_id, span.parent_span_id)
@@ -97,11 +105,27 @@ class BatchBuilder:
     def reject(self, error: OtlpError) -> None:
         self._rejected += 1
         if len(self._reasons) < _KEPT_REASONS:
-            self._reasons.append(f"span {len(self._spans) + self._rejected}: {error}")
+            self._reasons.append(f"{self.noun} {self._taken() + self._rejected}: {error}")
+
+    def _taken(self) -> int:
+        return len(self._spans)
 
     def finish(self) -> Batch:
         groups = (self._spans[at : at + _SCRUB_SPANS] for at in range(0, len(self._spans), _SCRUB_SPANS))
         return Batch(self._spans, self._rejected, self._reasons, sum(map(_redact, groups)), self._cut)
+
+
+@dataclass(slots=True, frozen=True)
+class Signal:
+    """Requests of spans and of log records are laid out alike, and differ in what lies at the bottom."""
+
+    keys: tuple[str, str, str]
+    """What OTLP/JSON calls the three lists."""
+    item: type[Message]
+    builder: type[BatchBuilder]
+
+
+TRACES = Signal(("resourceSpans", "scopeSpans", "spans"), trace_pb2.Span, BatchBuilder)
 
 
 def _redact(spans: list[RawSpan]) -> int:
@@ -163,17 +187,18 @@ class EntryBudget:
             raise TooLargeError(f"more than {MAX_REQUEST_ENTRIES:,} spans, scopes and resources; send smaller batches")
 
 
-def read_protobuf(data: bytes) -> Batch:
-    """Reads an `ExportTraceServiceRequest`, or a `TracesData`, which is the same on the wire."""
-    reader = _Reader(data)
+def read_protobuf(data: bytes, signal: Signal = TRACES) -> Batch:
+    """Reads an export request, or a `TracesData` or `LogsData`, which is the same on the wire."""
+    reader = _Reader(data, signal)
     for start, end in reader.children(0, len(data), 1, []):
         reader.resource_spans(start, end)
     return reader.batch.finish()
 
 
 class _Reader:
-    def __init__(self, data: bytes) -> None:
-        self.batch = BatchBuilder()
+    def __init__(self, data: bytes, signal: Signal) -> None:
+        self.batch = signal.builder()
+        self._item = signal.item
         self._data = data
         self._budget = EntryBudget()
 
@@ -200,7 +225,7 @@ class _Reader:
         header: list[bytes] = []
         for span_start, span_end in self.children(start, end, 2, header):
             try:
-                self.batch.add(origin, repair.parse(trace_pb2.Span, self._data[span_start:span_end]))
+                self.batch.add(origin, repair.parse(self._item, self._data[span_start:span_end]))
             except OtlpError as error:
                 self.batch.reject(error)
         origin.scope = seal(repair.parse(trace_pb2.ScopeSpans, b"".join(header)))

@@ -10,11 +10,14 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from google.protobuf.message import Message
 from opentelemetry.proto.common.v1 import common_pb2
+from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from faultside_collector._otlp.batch import Batch, BatchBuilder, Origin, seal
+from faultside_collector._otlp.batch import TRACES, Batch, Origin, Signal, seal
 from faultside_collector._otlp.errors import OtlpError
+from faultside_collector._otlp.logs import EVENT_NAME, LOGS
 from faultside_collector._otlp.repair import MAX_DEPTH, clean_text
 
 Json = Mapping[str, Any]
@@ -28,21 +31,26 @@ _UNDERSCORED = re.compile(r"_([a-z])")
 
 
 def read_document(document: object) -> Batch:
-    """Reads a parsed request, as files hold it: also with the base64 ids and snake_case of `MessageToJson`."""
+    """Reads a parsed request of spans or log records, as files hold it: also with base64 ids and in snake_case."""
     request = as_object(document, "an OTLP request")
-    if "resource_spans" in request:
+    if "resource_spans" in request or "resource_logs" in request:
         request = _camel_case(request, 0)
-    batch = BatchBuilder()
-    for resource_spans in _objects(request, "resourceSpans"):
-        resource = resource_header(resource_spans)
-        for scope_spans in _objects(resource_spans, "scopeSpans"):
-            origin = Origin(resource, scope_header(scope_spans))
-            for item in _list(scope_spans, "spans"):
+    signal = LOGS if "resourceLogs" in request and "resourceSpans" not in request else TRACES
+    batch, (resources, scopes, items) = signal.builder(), signal.keys
+    for of_resource in _objects(request, resources):
+        resource = resource_header(of_resource)
+        for of_scope in _objects(of_resource, scopes):
+            origin = Origin(resource, scope_header(of_scope))
+            for item in _list(of_scope, items):
                 try:
-                    batch.add(origin, span_message(item, base64_ids=True))
+                    batch.add(origin, item_message(item, signal, base64_ids=True))
                 except OtlpError as error:
                     batch.reject(error)
     return batch.finish()
+
+
+def item_message(item: object, signal: Signal, *, base64_ids: bool = False) -> Message:
+    return _record_message(item, base64_ids) if signal is LOGS else span_message(item, base64_ids=base64_ids)
 
 
 def resource_header(source: Json) -> bytes:
@@ -100,6 +108,22 @@ def span_message(item: object, *, base64_ids: bool = False) -> trace_pb2.Span:
         span.status.message = _text(as_object(status, "status"), "message")
         span.status.code = _enum(status, "code", trace_pb2.Status.StatusCode.Value)
     return span
+
+
+def _record_message(item: object, base64_ids: bool) -> logs_pb2.LogRecord:
+    source = as_object(item, "a log record")
+    record = logs_pb2.LogRecord(
+        trace_id=_id(source, "traceId", base64_ids),
+        span_id=_id(source, "spanId", base64_ids),
+        time_unix_nano=_integer(source, "timeUnixNano", _UINT64),
+        observed_time_unix_nano=_integer(source, "observedTimeUnixNano", _UINT64),
+    )
+    if name := _text(source, "eventName"):  # older versions of the message have no such field
+        record.attributes.add(key=EVENT_NAME).value.string_value = name
+    _attributes(record, source, 1)
+    if (body := source.get("body")) is not None:
+        _value(record.body, as_object(body, "body"), 3)
+    return record
 
 
 def as_object(value: object, what: str) -> Json:

@@ -7,15 +7,19 @@ message is read, so that a sender with no token, or one for whom there is no roo
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import grpc
 
-from faultside_collector._otlp import read_protobuf
+from faultside_collector._otlp import LOGS, TRACES, Signal, read_protobuf
 from faultside_collector._receivers.intake import QUEUE_SECONDS, UPLOAD_SECONDS, Intake
 from faultside_collector._receivers.refusal import Reason, RefusedError
 
-_SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
+_SERVICES = {
+    "opentelemetry.proto.collector.trace.v1.TraceService": TRACES,
+    "opentelemetry.proto.collector.logs.v1.LogsService": LOGS,
+}
 _STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 # gRPC's own limit on calls answers RESOURCE_EXHAUSTED, which exporters do not retry. So some threads are kept free
@@ -47,10 +51,9 @@ class GrpcReceiver:
         self._calls = threading.Semaphore(_MAX_CALLS)
         self._uploads = threading.Semaphore(_MAX_UPLOADS)
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="faultside-grpc")
-        export: Any = grpc.stream_unary_rpc_method_handler(self._export)
         self._server = grpc.server(
             self._threads,
-            handlers=[grpc.method_handlers_generic_handler(_SERVICE, {"Export": export})],
+            handlers=[self._handler(service, signal) for service, signal in _SERVICES.items()],
             options=[
                 ("grpc.max_receive_message_length", intake.max_request_bytes),
                 ("grpc.so_reuseport", 0),  # or a second server would silently get half of the spans
@@ -76,7 +79,11 @@ class GrpcReceiver:
         except RuntimeError:
             raise OSError(f"cannot listen on {address}: it is in use, or not an address of this machine") from None
 
-    def _export(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+    def _handler(self, service: str, signal: Signal) -> grpc.GenericRpcHandler:
+        export: Any = grpc.stream_unary_rpc_method_handler(partial(self._export, signal))
+        return grpc.method_handlers_generic_handler(service, {"Export": export})
+
+    def _export(self, signal: Signal, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         has_slot = self._calls.acquire(blocking=False)
         try:
             with self._intake.admit("grpc") as ticket:
@@ -85,7 +92,8 @@ class GrpcReceiver:
                     raise RefusedError(Reason.OVERLOADED, "too many requests at once")
                 body = self._receive(messages, context)
                 ticket.charge(len(body))
-                return self._intake.submit(ticket, lambda: read_protobuf(body)).result().SerializeToString()
+                done = self._intake.submit(ticket, signal, lambda: read_protobuf(body, signal))
+                return done.result().SerializeToString()
         except RefusedError as refusal:
             context.set_trailing_metadata(_trailers(refusal))
             context.abort(_STATUS_CODES[refusal.grpc_code], str(refusal))

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import json
 from collections.abc import Mapping
 
 from google.protobuf import json_format
@@ -10,19 +11,23 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from faultside_collector._otlp import Batch, OtlpError, TooLargeError, read_json, read_protobuf
+from faultside_collector._otlp import LOGS, TRACES, Batch, OtlpError, Signal, TooLargeError, read_json, read_protobuf
+from faultside_collector._otlp.from_json import read_document
 from faultside_collector._receivers.inflate import ENCODINGS, inflate
 from faultside_collector._receivers.intake import UPLOAD_SECONDS, Intake, Ticket
 from faultside_collector._receivers.refusal import RETRY_AFTER_SECONDS, Reason, RefusedError
 
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
+PATHS = {"/v1/traces": TRACES, "/v1/logs": LOGS, "/api/public/otel/v1/traces": TRACES}
+"""The last is where Langfuse's SDK posts."""
 
 
 class HttpReceiver:
-    """The ASGI application for `/v1/traces`."""
+    """The ASGI application for one of `PATHS`."""
 
-    def __init__(self, intake: Intake, *, upload_seconds: float = UPLOAD_SECONDS) -> None:
+    def __init__(self, intake: Intake, signal: Signal = TRACES, *, upload_seconds: float = UPLOAD_SECONDS) -> None:
+        self._signal = signal
         self._intake = intake
         self._upload_seconds = upload_seconds
 
@@ -34,7 +39,7 @@ class HttpReceiver:
             with self._intake.admit("http") as ticket:
                 is_json, encoding = _negotiate(request)
                 body = await self._receive(request, ticket)
-                done = self._intake.submit(ticket, lambda: self._read(body, is_json, encoding, ticket))
+                done = self._intake.submit(ticket, self._signal, lambda: self._read(body, is_json, encoding, ticket))
                 response = _respond(request.headers, await asyncio.wrap_future(done), 200)
         except RefusedError as refusal:
             response = refusal_response(request.headers, refusal)
@@ -62,7 +67,12 @@ class HttpReceiver:
             body = inflated.getvalue()
         elif body.startswith(b"\x1f\x8b"):
             raise OtlpError("the body is gzip, but the header `Content-Encoding: gzip` is missing")
-        return read_json(body) if is_json else read_protobuf(body)
+        if is_json and self._signal is LOGS:
+            try:
+                return read_document(json.loads(body))
+            except (ValueError, RecursionError) as error:
+                raise OtlpError(f"not valid OTLP/JSON: {error}") from None
+        return read_json(body) if is_json else read_protobuf(body, self._signal)
 
     def _check_size(self, size: int, when: str) -> None:
         if size > (limit := self._intake.max_request_bytes):

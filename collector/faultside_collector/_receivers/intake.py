@@ -4,18 +4,17 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Literal, get_args
+from typing import Literal, Protocol, get_args
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTracePartialSuccess,
-    ExportTraceServiceResponse,
-)
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from faultside_collector._log import LogUnavailableError, SpanLog
-from faultside_collector._otlp import Batch, OtlpError, TooLargeError
+from faultside_collector._log import LogUnavailableError
+from faultside_collector._otlp import LOGS, Batch, OtlpError, RawSpan, Signal, TooLargeError
 from faultside_collector._receivers.refusal import Reason, RefusedError
 
 logger = logging.getLogger(__name__)
@@ -33,6 +32,12 @@ _REQUEST_OVERHEAD = 64 * 2**10  # so that the limit on bytes also limits the num
 _WORKERS = 16  # they mostly wait for Kafka
 _DRAIN_SECONDS = 15.0
 _WARN_EVERY_SECONDS = 60.0
+_IGNORED = "faultside keeps only GenAI events: content and exceptions that name their span, and evaluations"
+
+
+class Destination(Protocol):
+    def append(self, spans: Sequence[RawSpan]) -> int:
+        """As `SpanLog.append`."""
 
 
 class Ticket:
@@ -52,7 +57,7 @@ class Ticket:
 class Intake:
     def __init__(
         self,
-        log: SpanLog,
+        log: Destination,
         registry: CollectorRegistry,
         *,
         max_request_bytes: int = MAX_REQUEST_BYTES,
@@ -90,10 +95,10 @@ class Intake:
                 self._in_flight -= ticket.size
                 self._room.notify_all()
 
-    def submit(self, ticket: Ticket, read: Callable[[], Batch]) -> Future[ExportTraceServiceResponse]:
+    def submit(self, ticket: Ticket, signal: Signal, read: Callable[[], Batch]) -> Future[Message]:
         """Reads and appends on another thread. The result is ready once the spans are in the log."""
         try:
-            return self._workers.submit(self._accept, ticket.transport, read, self._clock())
+            return self._workers.submit(self._accept, ticket.transport, signal, read, self._clock())
         except RuntimeError:  # the upload outlasted the drain
             raise RefusedError(Reason.SHUTTING_DOWN, "the server is shutting down") from None
 
@@ -113,33 +118,36 @@ class Intake:
                 raise RefusedError(Reason.OVERLOADED, "too much data is being received at once")
             self._in_flight += size
 
-    def _accept(self, transport: Transport, read: Callable[[], Batch], queued_at: float) -> ExportTraceServiceResponse:
+    def _accept(self, transport: Transport, signal: Signal, read: Callable[[], Batch], queued_at: float) -> Message:
         if self._clock() - queued_at > QUEUE_SECONDS:
             raise RefusedError(Reason.OVERLOADED, "too many requests are waiting")
         batch = read()
         cut = max(batch.cut, self._log.append(batch.spans))  # a span may be cut by both
         # Counted only now: a request that the log refuses will come again.
-        self._metrics.accepted.labels(transport).inc(len(batch.spans))
-        self._metrics.redacted.inc(batch.redacted)
-        self._metrics.cut.inc(cut)
-        self._metrics.rejected.labels(transport).inc(batch.rejected)
+        self._metrics.count(transport, signal, batch, cut)
         problems = list(batch.reasons)
-        if batch.rejected and not batch.spans:
-            raise OtlpError("no span is valid: " + "; ".join(problems))
+        if batch.rejected and not batch.spans and not batch.ignored:
+            raise OtlpError(f"no {signal.builder.noun} is valid: " + "; ".join(problems))
         if cut:
             problems.append(f"spans that were too large, and were cut: {cut}")
-        if not problems:
-            return ExportTraceServiceResponse()
-        # Python's exporters never show a partial success, so it is logged here too.
-        self._warn("partial", f"Accepted part of an OTLP request: {problems[0]}")
-        partial = ExportTracePartialSuccess(rejected_spans=batch.rejected, error_message="; ".join(problems))
-        return ExportTraceServiceResponse(partial_success=partial)
+        if problems:  # Python's exporters never show a partial success, so it is logged here too
+            self._warn("partial", f"Accepted part of an OTLP request: {problems[0]}")
+        return _response(signal, batch.rejected + batch.ignored, problems + [_IGNORED] * bool(batch.ignored))
 
     def _warn(self, kind: str, message: str, cause: Exception | None = None) -> None:
         now = self._clock()
         if kind not in self._warned or now - self._warned[kind] >= _WARN_EVERY_SECONDS:
             self._warned[kind] = now
             logger.warning("%s", message, exc_info=cause)
+
+
+def _response(signal: Signal, left_out: int, problems: list[str]) -> Message:
+    kind, count = (
+        (ExportLogsServiceResponse, "rejected_log_records")
+        if signal is LOGS
+        else (ExportTraceServiceResponse, "rejected_spans")
+    )
+    return kind(partial_success={count: left_out, "error_message": "; ".join(problems)} if problems else None)
 
 
 def _as_refusal(error: Exception) -> RefusedError:
@@ -166,6 +174,9 @@ class _Metrics:
         self.accepted = counter("spans_accepted", "Spans appended to the log.", "transport")
         self.rejected = counter("spans_rejected", "Invalid spans, which are lost.", "transport")
         self.refused = counter("requests_refused", "Requests turned down whole.", "transport", "reason")
+        self.records = counter("log_records", "Log records: kept, ignored as not GenAI events, or invalid.", "result")
+        for result in ("kept", "ignored", "invalid"):
+            self.records.labels(result)
         self.redacted = counter("spans_redacted", "Accepted spans in which a secret was replaced.")
         self.cut = counter("spans_cut", "Accepted spans that were too large, and were shortened.")
         gauge = Gauge("faultside_receiver_in_flight_bytes", "Size of the requests being received.", registry=registry)
@@ -175,3 +186,13 @@ class _Metrics:
             self.rejected.labels(transport)
             for reason in Reason:
                 self.refused.labels(transport, reason)
+
+    def count(self, transport: Transport, signal: Signal, batch: Batch, cut: int) -> None:
+        self.redacted.inc(batch.redacted)
+        self.cut.inc(cut)
+        if signal is LOGS:
+            for result, count in (("kept", batch.records), ("ignored", batch.ignored), ("invalid", batch.rejected)):
+                self.records.labels(result).inc(count)
+        else:
+            self.accepted.labels(transport).inc(len(batch.spans))
+            self.rejected.labels(transport).inc(batch.rejected)

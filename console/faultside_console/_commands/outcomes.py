@@ -14,7 +14,8 @@ from faultside_classifier._feedback.joining import FeedbackError
 from faultside_classifier._feedback.labels_file import Label
 from faultside_classifier._feedback.rows import csv_lines, entries_of, json_lines
 from faultside_classifier._store import Store, batches
-from faultside_classifier._store.feedback import MAX_NAME, MAX_NOTE, FeedbackStore, stored_spans
+from faultside_classifier._store.feedback import MAX_NAME, MAX_NOTE, FeedbackStore
+from faultside_classifier._store.spans import stored_spans
 from faultside_collector._otlp import encode_json
 from faultside_console._access import READ_TOKEN_VARIABLE, SEND_TOKEN_VARIABLE
 from faultside_console._inputs import Refusal, open_labels

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Protocol, Self, TypeVar
 
 from fastapi import FastAPI
+from prometheus_client import CollectorRegistry
 
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._judge.runner import JudgeRunner
@@ -13,9 +14,12 @@ from faultside_classifier._metrics.otlp import MetricsPusher, VerdictExporter
 from faultside_classifier._store import Session, Store, StoreError, jobs, open_store
 from faultside_classifier._store.feedback import FeedbackStore
 from faultside_classifier._stream import Worker
+from faultside_classifier._stream.evaluations import EvaluationsOnly
 from faultside_classifier._stream.retention import Sweeper
 from faultside_collector._log import LogError, SpanLog, SqliteLog
+from faultside_collector._otlp import LOGS
 from faultside_collector._receivers import HttpReceiver, Intake
+from faultside_collector._receivers.http import PATHS
 from faultside_console import _web
 from faultside_console._kafka_options import open_kafka
 from faultside_console._server.http import HttpServer, base_app, listen, point_exporters_to_the_receiver, refer_to_role
@@ -76,15 +80,11 @@ class Server:
         listener = self._parts.enter_context(listen(access.host, options.port))
         self.url = access.url(listener.getsockname()[1])
         intake = Intake(log, self.metrics.registry) if log and options.collects else None
-        if intake:
-            app.add_route("/v1/traces", HttpReceiver(intake), include_in_schema=False)  # type: ignore[arg-type]
-            point_exporters_to_the_receiver(app)
-        else:
-            refer_to_role(app, "collector", "/v1/traces")
+        self._mount_receivers(app, intake)
         if options.shows:
             self._mount_pages(app)
         else:
-            refer_to_role(app, "console", "/", "/v1/logs", "/api/{rest:path}", "/runs{rest:path}")
+            refer_to_role(app, "console", "/", "/api/{rest:path}", "/runs{rest:path}")
         if options.push_metrics:
             self._run(self._exporter(MetricsPusher, options.push_metrics, "--push-metrics"))
         # HTTP stops after the worker, so that what the drain counts can still be scraped.
@@ -107,6 +107,19 @@ class Server:
         log = open_kafka(options.kafka) if options.kafka else SqliteLog(options.data / "log.sqlite")
         self._parts.callback(log.close)
         return log
+
+    def _mount_receivers(self, app: FastAPI, intake: Intake | None) -> None:
+        paths = PATHS if intake else {}
+        if not intake and self.options.shows:
+            paths = {"/v1/logs": LOGS}
+            intake = Intake(EvaluationsOnly(self.store, self.metrics.feedback), CollectorRegistry())
+            self._parts.callback(intake.close)
+        if intake:
+            for path, signal in paths.items():
+                app.add_route(path, HttpReceiver(intake, signal), include_in_schema=False)  # type: ignore[arg-type]
+        if self.options.collects:
+            point_exporters_to_the_receiver(app)
+        refer_to_role(app, "collector", *(PATHS.keys() - paths.keys()))
 
     def _mount_pages(self, app: FastAPI) -> None:
         feedback_store = FeedbackStore(self.store, self.metrics.feedback)

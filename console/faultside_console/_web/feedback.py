@@ -8,22 +8,17 @@ from typing import Annotated, Any, Literal, Self
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from google.protobuf import json_format
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from faultside_classifier._feedback.joining import FeedbackError, Report, report_of_evaluation
+from faultside_classifier._feedback.joining import FeedbackError, Report
 from faultside_classifier._feedback.labels_file import LabelsError, parse_labels
 from faultside_classifier._feedback.rows import csv_lines, entries_of, json_lines
 from faultside_classifier._store.feedback import MAX_NAME, MAX_NOTE, FeedbackStore, UnknownRun, normal_run_id
-from faultside_collector._evaluations import read_logs
 from faultside_collector._otlp import OtlpError
-from faultside_collector._receivers.http import JSON, PROTOBUF
 from faultside_collector._receivers.inflate import ENCODINGS, inflate
 from faultside_console._web.bodies import MAX_FILE_BYTES, BoundedRoute, too_large
 
 _LINES_A_CHUNK = 500
-_MAX_LOGS_BYTES = 4 * 2**20
 
 
 class _Said(BaseModel):
@@ -91,16 +86,6 @@ def _add_reporting(routes: APIRouter, feedback: FeedbackStore) -> None:
 
         return await run_in_threadpool(take, await request.body())
 
-    @routes.post("/v1/logs", include_in_schema=False)
-    async def receive_evaluations(request: Request) -> Response:
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if media_type not in (PROTOBUF, JSON):
-            raise HTTPException(415, f"Content-Type must be {PROTOBUF} or {JSON}")
-        body = await run_in_threadpool(_inflated, request, await request.body(), _MAX_LOGS_BYTES)
-        reply = await run_in_threadpool(_take_logs, feedback, body, media_type == JSON)
-        content = json_format.MessageToJson(reply, indent=None) if media_type == JSON else reply.SerializeToString()
-        return Response(content, media_type=media_type)
-
 
 def _add_labelling(routes: APIRouter, feedback: FeedbackStore) -> None:
     @routes.post("/api/runs/{run_id:path}/label")
@@ -128,24 +113,6 @@ def _add_labelling(routes: APIRouter, feedback: FeedbackStore) -> None:
     def detector_precision() -> dict[str, Any]:
         """Each detector's precision, on the runs that people have labelled."""
         return {"detectors": [each.to_dict() for each in feedback.precision()]}
-
-
-def _take_logs(feedback: FeedbackStore, body: bytes, is_json: bool) -> ExportLogsServiceResponse:
-    with _explained():
-        logs = read_logs(body, is_json=is_json)
-    reports = [
-        report
-        for each in logs.evaluations
-        for report in report_of_evaluation(each.trace_id, each.record_id, each.evaluation)
-    ]
-    feedback.record([(report.run_id, report) for report in reports])
-    reply = ExportLogsServiceResponse()
-    if rejected := logs.others + len(logs.evaluations) - len(reports):
-        reply.partial_success.rejected_log_records = rejected
-        reply.partial_success.error_message = (
-            "faultside keeps only gen_ai.evaluation.result events that have a trace id and a label of pass or fail"
-        )
-    return reply
 
 
 def _inflated(request: Request, body: bytes, limit: int) -> bytes:

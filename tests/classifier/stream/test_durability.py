@@ -9,9 +9,9 @@ import pytest
 from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._metrics import Metrics
 from faultside_classifier._store import StoreError, StoreUnavailable
-from faultside_classifier._store import spans as stored_spans
 from faultside_classifier._store.traces import Conflict
 from faultside_classifier._stream import Worker
+from faultside_collector import _dialects
 from faultside_collector._log import Polled, Record
 from faultside_collector._otlp import encode_json, encode_protobuf
 from tests.support.pipeline import Agent, classified, comparable, sample_run
@@ -183,13 +183,13 @@ def test_another_producers_secrets_never_reach_the_store(pipeline, encode):
     agent, secret = Agent(), "sk-proj-" + "Ab3dEf6hIj9lMn0p" * 3
     spans = [agent.tool(error=f"AuthError: {secret} was refused"), agent.root(span_count=2), Agent().tool()]
     ScriptedLog(pipeline).deliver(encode(spans))
-    stored = pipeline.rows("SELECT payload FROM chunks") + pipeline.rows("SELECT verdict FROM runs")
+    stored = [*pipeline.stored(agent.id), *pipeline.rows("SELECT verdict FROM runs")]
     assert len(stored) == 4
     assert "was refused" in str(stored)
     assert secret not in str(stored)
 
 
-def test_a_run_that_crashes_a_detector_is_set_aside_and_the_stream_goes_on(pipeline):
+def test_a_run_that_crashes_the_classifier_is_set_aside_and_the_stream_goes_on(pipeline):
     bad, good = Agent(), Agent()
     pipeline.send(bad.tool("poison"), good.tool())
     pipeline.send(bad.root(), good.root())
@@ -201,12 +201,12 @@ def test_a_run_that_crashes_a_detector_is_set_aside_and_the_stream_goes_on(pipel
     assert pipeline.metric("faultside_runs_total") == 2
     [(origin, error)] = pipeline.rows("SELECT origin, error FROM quarantine")
     assert bad.id in origin
-    assert error.startswith("RuntimeError: the detector choked (pipeline.py:")
+    assert error.startswith("RuntimeError: the classifier choked (pipeline.py:")
 
 
 def test_a_span_that_crashes_its_reader_costs_only_itself(pipeline, monkeypatch):
-    real = stored_spans.read_step
-    monkeypatch.setattr(stored_spans, "read_step", lambda span: 1 / 0 if "odd" in span.name else real(span))
+    real = _dialects.read_step
+    monkeypatch.setattr(_dialects, "read_step", lambda span: 1 / 0 if "odd" in span.name else real(span))
     agent = Agent()
     pipeline.send(agent.tool("odd"), agent.tool(), agent.root(span_count=3))
     assert pipeline.verdict(agent.id).outcome == "ok"

@@ -7,8 +7,8 @@ import pytest
 from benchmarks.pipeline_workload import agent_run
 from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._store import spans as stored_spans
 from faultside_classifier._stream import Limits
+from faultside_collector import _dialects
 from faultside_collector._runs import Run
 from faultside_collector._steps import ConstraintStep, Step
 from tests.support.pipeline import Agent, classified, comparable, planted_fault
@@ -81,8 +81,8 @@ def test_live_findings_past_the_limit_wait_for_the_close(make_pipeline):
 
 
 def test_each_span_is_normalised_once(pipeline, monkeypatch):
-    read, real = [], stored_spans.read_step
-    monkeypatch.setattr(stored_spans, "read_step", lambda span: read.append(span.span_id) or real(span))
+    read, real = [], _dialects.read_step
+    monkeypatch.setattr(_dialects, "read_step", lambda span: read.append(span.span_id) or real(span))
     agent = Agent()
     for _ in range(40):
         pipeline.send(agent.tool())

@@ -9,9 +9,9 @@ from faultside_classifier._store import open_store
 from faultside_classifier._store.feedback import FeedbackStore
 from faultside_classifier._stream.reclassify import Selection, reclassify
 from faultside_console._cli import main
-from tests.support.pipeline import Agent, Pipeline, classified, comparable, planted_fault
+from tests.support.pipeline import Agent, Fragile, Pipeline, classified, comparable, planted_fault
 
-UPGRADED = Classifier(plugins=[planted_fault])
+UPGRADED = Fragile(plugins=[planted_fault])
 
 
 def closed_run(pipeline, tool="planted", service="shop"):

@@ -1,5 +1,7 @@
 """Retention goes by arrival, whatever the spans' own clocks say."""
 
+import os
+
 from faultside_classifier._stream.retention import Retention, Sweeper
 from tests.support.pipeline import Agent
 
@@ -13,7 +15,7 @@ def sweep(pipeline, **retention):
 
 def closed_run(pipeline, size=0):
     agent = Agent()
-    tool = agent.tool("planted", result="x " * (size // 2))
+    tool = agent.tool("planted", result=os.urandom(size).hex())
     pipeline.send(tool, agent.http("orders.test", 200, parent=tool.span_id), agent.root(span_count=3))
     pipeline.now += 1
     return agent.id

@@ -136,33 +136,3 @@ def test_an_export_reads_back_as_labels(http, form):
     (label,) = parse_labels(http.get(f"/api/labels?format={form}").content)
     assert (label.run_id, label.failed, label.fault_side, label.mode) == (GOOD, True, "model", LOGIC)
     assert (label.task, label.span_ids, label.note) == ("=1+1", ("ab" * 8,), change["note"])
-
-
-def test_evaluation_events_in_otlp_json(http):
-    def record(label, trace_id=GOOD, name="gen_ai.evaluation.result"):
-        given = {"gen_ai.evaluation.name": "accuracy", "gen_ai.evaluation.score.label": label}
-        attributes = [{"key": key, "value": {"stringValue": value}} for key, value in given.items()]
-        return {"traceId": trace_id, "spanId": "ab" * 8, "eventName": name, "attributes": attributes}
-
-    records = [record("fail"), record("relevant"), record("pass", trace_id=""), record("pass", name="app.started")]
-    for _ in range(2):
-        reply = http.post("/v1/logs", json={"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).json()
-        assert reply["partialSuccess"]["rejectedLogRecords"] == "3"
-    assert [(each["source"], each["by"], each["success"]) for each in history(http, GOOD)] == [
-        ("evaluation", "accuracy", False)
-    ]
-
-
-@pytest.mark.parametrize(
-    ("media_type", "body", "status"),
-    [
-        ("text/plain", b"", 415),
-        ("application/json", b"{", 400),
-        ("application/json", b"7", 400),
-        ("application/json", b"\xff", 400),
-        ("application/x-protobuf", b"\xff\xff", 400),
-        ("application/x-protobuf", b"", 200),
-    ],
-)
-def test_bad_logs(http, media_type, body, status):
-    assert http.post("/v1/logs", content=body, headers={"content-type": media_type}).status_code == status
