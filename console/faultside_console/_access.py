@@ -7,7 +7,7 @@ import ipaddress
 import os
 import re
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,8 +25,12 @@ READ_TOKEN_VARIABLE = "FAULTSIDE_READ_TOKEN"
 
 _SHORTEST_TOKEN = 16
 _TOKEN = re.compile(r"[!-~]+")
-_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::[0-9]{1,5})?")
+_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::([0-9]{1,5}))?")
+_PUBLIC_URL = re.compile(r"https?://([^/]+)((?:/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)*)")
+_TRACE_PATHS = ("/v1/traces", "/v1/traces/", "/api/public/otel/v1/traces")
 _OUTCOME_PATH = re.compile(r"/v1/logs|/api/outcomes|/api/runs/.+/outcome")
+# As a prefix, one of these could not be told from a request that lacks the prefix.
+_OWN_PATHS = ("/api", "/v1", "/runs", "/flaws", "/conversations", "/static", "/runbook", "/metrics", "/healthz")
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -42,6 +46,8 @@ class Access:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     allowed_hosts: tuple[str, ...] = ()
+    public_url: str | None = None
+    """Where people reach the pages through a proxy, with no slash at its end."""
     allow_anonymous: bool = False
 
     def check(self, *, sends: bool = True, reads: bool = True) -> None:
@@ -64,6 +70,13 @@ class Access:
         for name in self.allowed_hosts:
             if _host_of(name) is None:
                 raise AccessError(f"--allow-host takes a host name such as faultside.example.com, not {name!r}")
+        authority, prefix = self._public()
+        if self.public_url is not None and _host_of(authority) is None:
+            raise AccessError(f"--public-url looks like https://example.com/faultside, not like {self.public_url!r}")
+        if prefix in _OWN_PATHS:
+            raise AccessError(
+                f"{prefix} is one of faultside's own paths; give --public-url another, such as /faultside"
+            )
         self._check_tls()
 
     @property
@@ -87,7 +100,13 @@ class Access:
 
     def guard(self, app: ASGIApp, on_refused: Callable[[str], None] | None = None) -> ASGIApp:
         """Wraps the whole application. `on_refused` is told the reason each time that spans are turned away."""
-        return _Guard(self, app, on_refused)
+        authority, prefix = self._public()
+        guard = _Guard(self, app, (*self.allowed_hosts, *filter(None, [authority])), on_refused)
+        return _under(prefix, guard) if prefix else guard
+
+    def _public(self) -> tuple[str, str]:
+        match = _PUBLIC_URL.fullmatch(self.public_url or "")
+        return (match[1], match[2]) if match else ("", "")
 
     def _check_tls(self) -> None:
         if (self.tls_cert is None) != (self.tls_key is None):
@@ -103,22 +122,39 @@ class Access:
             ) from None
 
 
+def _under(prefix: str, app: ASGIApp) -> ASGIApp:
+    """A proxy may pass the prefix on or strip it, and exporters and scrapes may come without one. All look the same."""
+
+    async def prefixed(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            missing = "" if f"{scope['path']}/".startswith(f"{prefix}/") else prefix
+            path, raw = missing + scope["path"], missing.encode() + scope["raw_path"]
+            end = "/" if path == prefix else ""
+            scope = {**scope, "root_path": prefix, "path": path + end, "raw_path": raw + end.encode()}
+        await app(scope, receive, send)
+
+    return prefixed
+
+
 class _Guard:
-    def __init__(self, access: Access, app: ASGIApp, on_refused: Callable[[str], None] | None) -> None:
+    def __init__(
+        self, access: Access, app: ASGIApp, authorities: Sequence[str], on_refused: Callable[[str], None] | None
+    ) -> None:
         self._access = access
         self._app = app
         self._on_refused = on_refused
-        self._names = {_host_of(name) for name in access.allowed_hosts}
+        self._names = {_host_of(each) for each in authorities}
+        self._origins = {_split(each) for each in authorities}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         if scope["type"] != "lifespan":
-            headers = Headers(scope=scope)
+            headers, path = Headers(scope=scope), scope["path"].removeprefix(scope.get("root_path", ""))
             try:
-                self._check(scope.get("method", "CONNECT"), scope["path"], headers)
+                self._check(scope.get("method", "CONNECT"), path, headers)
             except RefusedError as refusal:
-                app = _refusal(scope["path"], headers, refusal)
-                if self._on_refused and _is_otlp(scope["path"]) and scope.get("method") == "POST":
+                app = _refusal(path, headers, refusal)
+                if self._on_refused and _is_otlp(path) and scope.get("method") == "POST":
                     self._on_refused(refusal.reason)
         await app(scope, receive, send)
 
@@ -139,7 +175,7 @@ class _Guard:
         send, read = self._access.send_token, self._access.read_token
         if path == "/healthz":
             return None, send or read
-        if _is_otlp(path) or (send and method == "POST" and _OUTCOME_PATH.fullmatch(path)):
+        if path in _TRACE_PATHS or (send and method == "POST" and _OUTCOME_PATH.fullmatch(path)):
             return "send", send
         return "read", read
 
@@ -162,7 +198,11 @@ class _Guard:
         if origin is None or site == "same-origin":
             return True
         authority = origin.lower().partition("://")[2]
-        return bool(authority) and (authority == headers.get("host", "").lower() or authority in self._names)
+        if authority and authority == headers.get("host", "").lower():
+            return True
+        # Over plain HTTP browsers send no Sec-Fetch-Site, and most proxies change Host or drop its port.
+        host, port = _split(authority)
+        return host is not None and bool({(host, port), (host, None)} & self._origins)
 
 
 def _refusal(path: str, headers: Headers, refusal: RefusedError) -> Response:
@@ -176,7 +216,7 @@ def _refusal(path: str, headers: Headers, refusal: RefusedError) -> Response:
 
 
 def _is_otlp(path: str) -> bool:
-    return path in ("/v1/traces", "/v1/traces/")
+    return path in (*_TRACE_PATHS, "/v1/logs")
 
 
 def _presents(authorization: str | None, token: str) -> bool:
@@ -190,9 +230,14 @@ def _presents(authorization: str | None, token: str) -> bool:
     return scheme.lower() in ("basic", "bearer") and hmac.compare_digest(shown, token.encode())
 
 
-def _host_of(authority: str) -> str | None:
+def _split(authority: str) -> tuple[str | None, str | None]:
+    """The host and the port. Browsers leave out the usual ports."""
     match = _AUTHORITY.fullmatch(authority.lower())
-    return (match[1] or match[2]) if match else None
+    return (match[1] or match[2], None if match[3] in ("80", "443") else match[3]) if match else (None, None)
+
+
+def _host_of(authority: str) -> str | None:
+    return _split(authority)[0]
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -216,6 +261,7 @@ _OPTIONS = (
     click.option("--tls-cert", type=_FILE, help="Serve HTTP and gRPC over TLS with this PEM certificate chain."),
     click.option("--tls-key", type=_FILE, help="The certificate's PEM key."),
     click.option("--allow-host", metavar="NAME", multiple=True, help="A name that clients use for this server."),
+    click.option("--public-url", metavar="URL", help="Where people reach the pages through a proxy, with any path."),
     click.option("--allow-anonymous", is_flag=True, help="Listen beyond loopback even where a token is not set."),
 )
 
@@ -232,6 +278,7 @@ def access_options(command: Callable[..., Any]) -> Callable[..., Any]:
             tls_cert=options.pop("tls_cert"),
             tls_key=options.pop("tls_key"),
             allowed_hosts=options.pop("allow_host"),
+            public_url=(options.pop("public_url") or "").rstrip("/") or None,
             allow_anonymous=options.pop("allow_anonymous"),
         )
         return command(*args, access=access, **options)

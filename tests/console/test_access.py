@@ -98,10 +98,26 @@ def test_other_sites_pages_are_refused_even_with_a_remembered_password(headers):
         {"Origin": "http://localhost:4318"},
         {"Origin": "null", "Sec-Fetch-Site": "same-origin"},
         {"Origin": "https://proxy.test"},
+        {"Origin": "http://proxy.test:8080"},
     ],
 )
 def test_our_own_pages_are_served(headers):
     assert statuses(Access(allowed_hosts=("proxy.test",)), EVERYTHING, headers) == {200}
+
+
+def test_a_name_given_with_a_port_admits_pages_from_that_port_only():
+    for access in (Access(allowed_hosts=("proxy.test:8080",)), Access(public_url="http://proxy.test:8080/ops")):
+        assert statuses(access, EVERYTHING, {"Host": "proxy.test", "Origin": "http://proxy.test:8080"}) == {200}
+        assert statuses(access, EVERYTHING, {"Host": "proxy.test", "Origin": "http://proxy.test:3000"}) == {403}
+
+
+@pytest.mark.parametrize("prefix", ["", "/ops/agents"])
+def test_under_a_path_prefix_each_token_still_opens_its_own_routes_only(prefix):
+    access = Access(send_token=SEND, read_token=READ, public_url="https://proxy.test/ops/agents")
+    reading, sending = ([(method, prefix + path) for method, path in each] for each in (READING, SENDING))
+    assert statuses(access, reading, bearer(READ)) == statuses(access, sending, bearer(SEND)) == {200}
+    assert statuses(access, reading, bearer(SEND)) == statuses(access, sending, bearer(READ)) == {401}
+    assert statuses(access, [("GET", f"{prefix}/healthz")]) == {200}
 
 
 def test_a_link_from_another_site_works_and_its_form_does_not():
@@ -173,6 +189,9 @@ def test_unsafe_settings_are_refused(tmp_path):
     assert "go together" in run("--tls-cert", empty)
     assert "must be a PEM certificate" in run("--tls-cert", empty, "--tls-key", empty)
     assert "takes a host name" in run("--allow-host", "https://ours.test/")
+    for url in ("ours.test/ops", "https://ours.test/a b", "https://ours.test/a/../b", "https://me@ours.test"):
+        assert "looks like" in run("--public-url", url)
+    assert "own paths" in run("--public-url", "https://ours.test/runs/")
 
 
 @pytest.mark.service
