@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -14,7 +14,7 @@ from faultside_classifier._core.wording import counted, listed
 from faultside_classifier._feedback.labels_file import Label, LabelsError, read_labels
 from faultside_classifier._learning.model_file import load_risk_model
 from faultside_classifier._learning.risk_model import RiskModelError
-from faultside_collector._files import Problem, Tally, read_runs
+from faultside_collector._files import Again, Problem, Reading, Tally
 from faultside_collector._runs import Run
 from faultside_console._terminal import Progress, echo, safe, safe_lines
 
@@ -108,22 +108,30 @@ class TraceFiles:
         self._files = files
         self._tally = Tally()
         self._problems: Counter[str] = Counter()
+        self._reading = Reading(files, self._report, self._tally, self._advance)
         self.progress = Progress()
         self.count = 0
 
     def runs(self) -> Iterator[Run]:
+        return (run for run, _ in self._runs())
+
+    def _runs(self) -> Iterator[tuple[Run, Again | None]]:
+        """Each run with a way to build it again, which works until `finish`. A transcript has none."""
         try:
-            for run in read_runs(self._files, self._report, self._tally, self._advance):
+            for found in self._reading:
                 self.count += 1
                 self._advance()
-                yield run
+                yield found
         finally:
             self.progress.clear()
         self._tell_what_was_left_out()
 
-    def verdicts(self, classifier: Classifier, runs: Iterable[Run] | None = None) -> Iterator[tuple[Run, Verdict]]:
-        """For every run, or for those of `self.runs()` that the caller lets through."""
-        for run in self.runs() if runs is None else runs:
+    def verdicts(
+        self, classifier: Classifier, wanted: Callable[[Run], bool] = lambda run: True
+    ) -> Iterator[tuple[Run, Verdict]]:
+        for run, _ in self._runs():
+            if not wanted(run):
+                continue
             try:
                 verdict = classifier.verdict(run)
             except Exception as error:  # a fault in one detector, often a user's own, must not cost the other runs
@@ -134,6 +142,7 @@ class TraceFiles:
             yield run, verdict
 
     def finish(self) -> None:
+        self._reading.close()
         if self._problems:
             raise click.exceptions.Exit(BAD_INPUT)
 

@@ -1,6 +1,6 @@
 """Matching the runs in trace files with the rows of a labels file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 from faultside_classifier._core.wording import counted, listed
 from faultside_classifier._feedback.label import Label
@@ -26,17 +26,18 @@ class LabelJoin:
         assert label is not None
         return label
 
-    def labelled(self, runs: Iterable[Run]) -> Iterator[Run]:
-        for run in runs:
-            label = self._find(run.id)
-            if label is None:
-                self._unlabelled += 1
-                self._example = self._example or run.id
-            elif label.run_id in self._waiting:
-                del self._waiting[label.run_id]
-                yield run
-            else:
-                self._repeated += 1
+    def takes(self, run: Run) -> bool:
+        """Whether the run has a label that no earlier run took. Ask once for each."""
+        label = self._find(run.id)
+        if label is None:
+            self._unlabelled += 1
+            self._example = self._example or run.id
+        elif label.run_id in self._waiting:
+            del self._waiting[label.run_id]
+            return True
+        else:
+            self._repeated += 1
+        return False
 
     def left_out(self) -> dict[str, int]:
         return {

@@ -3,7 +3,7 @@
 import json
 
 from faultside_classifier._core.classifier import Classifier
-from faultside_collector._files.chat import read_chat
+from faultside_collector._files.formats.chat import read_chat
 from faultside_collector._files.transcript import to_run
 from tests.support.traces import text
 
@@ -31,7 +31,7 @@ class Chat:
         return self
 
     def run(self):
-        return to_run(read_chat(self.record, "chat"))
+        return to_run(read_chat(self.record))
 
     def verdict(self):
         return Classifier().verdict(self.run())

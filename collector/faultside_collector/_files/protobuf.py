@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from faultside_collector._files.problems import BadInput
 from faultside_collector._files.sources import Bytes
+from faultside_collector._otlp import wire
 
 SPLIT_ABOVE = 1 << 23
 _LARGEST_FIELD = 1 << 28
@@ -53,11 +54,11 @@ class _Reader:
                 raise BadInput("not valid OTLP protobuf: " + ("a field is damaged" if first else "the file is cut off"))
             tag, length = first[0], self.varint()
             if tag != _LIST_TAGS[depth]:
-                header += _field(tag, self.take(length))
+                header += wire.delimited(tag >> 3, self.take(length))
             elif length <= SPLIT_ABOVE or depth + 1 == len(_LIST_TAGS):
-                yield header + _field(tag, self.take(length))
+                yield header + wire.delimited(tag >> 3, self.take(length))
             else:
-                yield from (header + _field(tag, piece) for piece in self.pieces(length, depth + 1))
+                yield from (header + wire.delimited(tag >> 3, piece) for piece in self.pieces(length, depth + 1))
 
     def take(self, size: int) -> bytes:
         if size > _LARGEST_FIELD:
@@ -69,20 +70,7 @@ class _Reader:
         return data
 
     def varint(self, first: bytes = b"") -> int:
-        value = 0
-        for shift in range(0, 70, 7):
-            byte = (first if first and not shift else self.take(1))[0]
-            value |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return value
-        raise BadInput("not valid OTLP protobuf: a length is damaged")
-
-
-def _field(tag: int, payload: bytes) -> bytes:
-    start = bytearray([tag])
-    size = len(payload)
-    while size >= 0x80:
-        start.append(size & 0x7F | 0x80)
-        size >>= 7
-    start.append(size)
-    return bytes(start) + payload
+        data = first or self.take(1)
+        while data[-1] > 0x7F and len(data) < 10:
+            data += self.take(1)
+        return wire.read_varint(data, 0)[0]

@@ -1,6 +1,5 @@
 """Sends each record to the reader of its format, and gathers the parts of each run."""
 
-import hashlib
 import json
 import os
 from collections import defaultdict
@@ -13,20 +12,23 @@ from typing import Any
 from faultside._attributes import OUTCOME
 from faultside_collector._assembly import assemble, is_agent_step
 from faultside_collector._dialects import read_step
-from faultside_collector._files import atif, chat, claude_code, console, protobuf
-from faultside_collector._files.messages import is_message
+from faultside_collector._files import protobuf
+from faultside_collector._files.format import Format, LineFormat, SessionPart
+from faultside_collector._files.formats import FORMATS
 from faultside_collector._files.problems import BadInput, Problem
 from faultside_collector._files.records import Record, Unreadable, read_records
 from faultside_collector._files.sources import Bytes, Source, find_sources, open_source, text_chunks
-from faultside_collector._files.spool import Spool, SpoolError
+from faultside_collector._files.spool import Key, Spool, SpoolError
 from faultside_collector._files.transcript import Transcript, to_run
 from faultside_collector._otlp import Batch, OtlpError, RawSpan, encode_json, read_protobuf
 from faultside_collector._otlp.decode import decode_batch
 from faultside_collector._otlp.from_json import read_document
 from faultside_collector._runs import Run
+from faultside_collector._spans import Span
 from faultside_collector._steps import OutcomeStep
+from faultside_collector._values import to_text
 
-_OTHER_SIGNALS = frozenset({"resourceLogs", "resourceMetrics", "resource_logs"})
+_LONG_LISTS = [long for each in FORMATS if isinstance(each, Format) for long in each.lists]
 _LATE_OUTCOME = f"{OUTCOME}run_id".encode()
 _PATIENCE = 100
 """Unreadable records held back while it is still unknown whether a file holds traces at all."""
@@ -56,47 +58,70 @@ class Tally:
     """The latest outcome that was reported for a run from outside it, by run id."""
 
 
-def read_runs(
-    paths: Iterable[str | os.PathLike[str]],
-    on_error: Callable[[Problem], None],
-    tally: Tally | None = None,
-    on_progress: Callable[[], None] = lambda: None,
-) -> Iterator[Run]:
+Again = Callable[[], Run | None]
+
+
+class Reading:
     """Every run in the files and folders; `-` is standard input. Bad input is reported and the rest is still read.
 
-    A transcript that is one record comes at once. Traces and sessions come last, in order of first appearance.
+    A transcript comes as soon as it is whole. Traces and sessions come last, in order of first appearance, each with
+    a way to build it again that works until the reading is closed.
     """
-    tally = tally or Tally()
-    sources = find_sources(paths, on_error)
-    sizes = [source.size for source in sources if source.size is not None]
-    tally.total_bytes = sum(sizes) if len(sizes) == len(sources) else None
-    try:
-        with closing(Spool()) as spool:
-            for source in sources:
-                for transcript in _File(source, spool, tally, on_error).read(on_progress):
-                    yield from _guarded(transcript.id, partial(to_run, transcript), on_error)
-            tally.gathered = len(spool)
-            for key, parts in spool.drain():
+
+    def __init__(
+        self,
+        paths: Iterable[str | os.PathLike[str]],
+        on_error: Callable[[Problem], None],
+        tally: Tally | None = None,
+        on_progress: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._paths, self._on_error, self._on_progress = paths, on_error, on_progress
+        self._tally = tally or Tally()
+        self._spool = Spool()
+
+    def __iter__(self) -> Iterator[tuple[Run, Again | None]]:
+        tally = self._tally
+        try:
+            for transcript in self.transcripts():
+                if run := self._guarded(str(transcript.id), partial(to_run, transcript)):
+                    yield run, None
+            tally.gathered = len(self._spool)
+            for key in self._spool:
                 tally.finished += 1
-                on_progress()
-                if isinstance(key, str):
-                    yield from _guarded(key, partial(_session_run, key, parts), on_error)
-                else:
-                    yield from _guarded(key.hex(), partial(_trace_run, key.hex(), parts, tally), on_error)
-    except SpoolError as error:
-        on_error(Problem("temporary file", None, f"{error}; set TMPDIR to a folder with more room"))
+                self._on_progress()
+                if run := self._gathered(key, tally):
+                    yield run, partial(self._gathered, key, None)
+        except SpoolError as error:
+            self._on_error(Problem("temporary file", None, f"{error}; set TMPDIR to a folder with more room"))
+
+    def transcripts(self) -> Iterator[Transcript]:
+        """The first half of the reading: all else is left in the spool."""
+        sources = find_sources(self._paths, self._on_error)
+        sizes = [source.size for source in sources if source.size is not None]
+        self._tally.total_bytes = sum(sizes) if len(sizes) == len(sources) else None
+        for source in sources:
+            yield from _File(source, self._spool, self._tally, self._on_error).read(self._on_progress)
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def _gathered(self, key: Key, tally: Tally | None) -> Run | None:
+        parts = self._spool.parts(key)
+        if isinstance(key, str):
+            return self._guarded(key, lambda: to_run(parts[0].finish(key, [part.data for part in parts])))
+        return self._guarded(key.hex(), partial(_trace_run, key.hex(), parts, tally or Tally()))
+
+    def _guarded(self, run_id: str, build: Again) -> Run | None:
+        try:
+            return build()
+        except Exception as error:  # one run that trips up a reader must not cost the others
+            self._on_error(Problem.of_crash(run_id, error))
+            return None
 
 
-def _guarded(run_id: str, build: Callable[[], Run | None], on_error: Callable[[Problem], None]) -> list[Run]:
-    try:
-        return [run] if (run := build()) else []
-    except Exception as error:  # one run that trips up a reader must not cost the others
-        on_error(Problem.of_crash(run_id, error))
-        return []
-
-
-def _session_run(session_id: str, events: list[claude_code.Event]) -> Run:
-    return to_run(claude_code.read_session(session_id, events))
+def read_runs(paths: Iterable[str | os.PathLike[str]], on_error: Callable[[Problem], None]) -> Iterator[Run]:
+    with closing(Reading(paths, on_error)) as reading:
+        yield from (run for run, _ in reading)
 
 
 def _trace_run(trace_id: str, parts: list[list[RawSpan]], tally: Tally) -> Run | None:
@@ -105,10 +130,6 @@ def _trace_run(trace_id: str, parts: list[list[RawSpan]], tally: Tally) -> Run |
         return assemble(trace_id, steps)
     tally.other_traces += 1
     return None
-
-
-class _NotTraces(BadInput):
-    """Valid JSON of some other kind."""
 
 
 class _File:
@@ -150,54 +171,44 @@ class _File:
                 self._report(None, str(error))
 
     def _read_json(self, stream: Bytes) -> Iterator[Transcript]:
-        for record in _with_messages_joined(read_records(text_chunks(stream))):
+        for record, found in _with_lines_joined(read_records(text_chunks(stream), _LONG_LISTS)):
             if isinstance(record, Unreadable):
                 self._report(record.line, record.cause)
             else:
-                try:
-                    if transcript := self._read_record(record):
-                        yield transcript
-                except _NotTraces as error:
-                    self._report(record.line, str(error), damaged=False)
-                except (BadInput, OtlpError) as error:
-                    self._recognise()
-                    self._report(record.line, str(error))
-                except RecursionError:
-                    self._report(record.line, "the JSON is nested too deeply")
+                spans: list[Span] = []
+                yield from self._read_record(record.value, record.line, spans, found)
+                if spans:
+                    self._gather(read_document(encode_json(spans)), record.line)
             if self._problems > _PATIENCE and not (self._recognised or self._expected):
                 return
 
-    def _read_record(self, record: Record) -> Transcript | None:
-        value = record.value
-        if isinstance(value, list) and value and is_message(value[0]):
-            value = {"messages": value}
-        if not isinstance(value, dict):
-            raise _NotTraces(f"expected a JSON object, not {json.dumps(value)[:40]}")
-        if "batches" in value:  # Grafana Tempo's name for the same list
-            value = {"resourceSpans": value["batches"]}
-        if "resourceSpans" in value or "resource_spans" in value:
-            self._gather(read_document(value), record.line)
-        elif console.is_console_span(value):
-            self._gather(read_document(encode_json([console.read_console_span(value)])), record.line)
-        elif chat.is_chat(value):
-            return self._once(chat.read_chat(value, self._place(record.line)), value)
-        elif atif.is_atif(value):
-            return self._once(atif.read_atif(value, self._place(record.line)), value)
-        elif claude_code.is_claude_code(value):
-            self._read_event(value)
-        elif not value or _OTHER_SIGNALS & value.keys() or console.is_other_console_signal(value):
-            self._tally.other_records += bool(value)
-        else:
-            keys = ", ".join(key[:30] for key in list(value)[:5])
-            raise _NotTraces(f"not OTLP, a chat transcript, Claude Code output or ATIF (its keys: {keys})")
-        return None
-
-    def _read_event(self, value: dict[str, Any]) -> None:
-        if (session := claude_code.session_of(value)) and (event := claude_code.read_event(value)):
+    def _read_record(
+        self, value: Any, line: int, spans: list[Span], known: Format | LineFormat | None
+    ) -> Iterator[Transcript]:
+        found = known or _format_of(value)
+        if found is None:
+            if value != {}:
+                self._report(line, _not_traces(value), damaged=False)
+            return
+        part = None
+        try:
+            for part in found.read(value):
+                if isinstance(part, dict):
+                    yield from self._read_record(part, line, spans, None)
+                    continue
+                self._recognise()
+                if isinstance(part, Span):
+                    spans.append(part)
+                elif isinstance(part, Batch):
+                    self._gather(part, line)
+                elif isinstance(part, SessionPart):
+                    self._spool.add(part.session_id, part)
+                elif self._is_new(part, line):
+                    yield part
+            self._tally.other_records += part is None
+        except (BadInput, OtlpError, RecursionError) as error:
             self._recognise()
-            self._spool.add(session, event)
-        else:
-            self._tally.other_records += 1
+            self._report(line, "the JSON is nested too deeply" if isinstance(error, RecursionError) else str(error))
 
     def _gather(self, batch: Batch, line: int | None) -> None:
         self._recognise()
@@ -225,13 +236,11 @@ class _File:
         self._unnamed = (line, place)
         return f"{self._source.name}:{line}" + (f".{place}" if place > 1 else "")
 
-    def _once(self, transcript: Transcript, value: dict[str, Any]) -> Transcript | None:
-        self._recognise()
-        digest = hashlib.blake2b(json.dumps([transcript.id, value], sort_keys=True).encode(), digest_size=12).digest()
-        if self._spool.is_new(digest):
-            return transcript
-        self._tally.repeats += 1
-        return None
+    def _is_new(self, transcript: Transcript, line: int) -> bool:
+        transcript.id = transcript.id or self._place(line)
+        new = self._spool.is_new(to_text(transcript))
+        self._tally.repeats += not new
+        return new
 
     @property
     def _expected(self) -> bool:
@@ -263,21 +272,40 @@ class _File:
             self._on_error(Problem(self._source.name, None, failure))
 
 
-def _with_messages_joined(records: Iterator[Record | Unreadable]) -> Iterator[Record | Unreadable]:
-    """Bare messages that follow each other, in an array or one a line, are one transcript."""
-    joined: Record | None = None
+def _format_of(value: Any) -> Format | LineFormat | None:
+    return next((each for each in FORMATS if each.recognises(value)), None) if isinstance(value, dict) else None
+
+
+def _not_traces(value: Any) -> str:
+    if not isinstance(value, dict):
+        return f"expected a JSON object, not {json.dumps(value)[:40]}"
+    return f"not a trace or a transcript of any known format (its keys: {', '.join(key[:30] for key in [*value][:5])})"
+
+
+def _with_lines_joined(
+    records: Iterator[Record | Unreadable],
+) -> Iterator[tuple[Record | Unreadable, Format | LineFormat | None]]:
+    """Each record with its format. Those of a `LineFormat` that belong together become one, which holds their list."""
+    joined: tuple[Record, LineFormat] | None = None
     for record in records:
         if isinstance(record, Unreadable):
-            yield record
+            yield record, None
             continue
-        bare = is_message(record.value) and "messages" not in record.value
-        if joined and not (bare and record.array == joined.array):
+        value = record.value
+        if joined:
+            first, lines = joined
+            if record.array == first.array and isinstance(value, dict) and lines.continues(value, first.value):
+                first.value.append(value)
+                continue
             yield joined
             joined = None
-        if bare:
-            joined = joined or Record(record.line, [], record.array)
-            joined.value.append(record.value)
+        listed = isinstance(value, list) and value and all(isinstance(item, dict) for item in value)
+        found = _format_of(value[0] if listed else value)
+        if not isinstance(found, LineFormat):
+            yield from ((Record(record.line, item), None) for item in value) if listed and found else [(record, found)]
+        elif listed:
+            yield record, found
         else:
-            yield record
+            joined = Record(record.line, [value], record.array), found
     if joined:
         yield joined

@@ -1,5 +1,6 @@
 """Holds the parts of every run until the input ends, since any later line or file may add to any run."""
 
+import hashlib
 import pickle
 import sqlite3
 import zlib
@@ -37,15 +38,18 @@ class Spool:
             self._db.execute("INSERT OR IGNORE INTO runs (key) VALUES (?)", (key,))
         self._db.execute("INSERT INTO parts VALUES (?, ?)", (key, zlib.compress(pickle.dumps(part), 1)))
 
-    def is_new(self, digest: bytes) -> bool:
+    def is_new(self, text: str) -> bool:
         """True the first time that it is asked about."""
+        digest = hashlib.blake2b(text.encode(), digest_size=12).digest()
         return bool(self._db.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,)).rowcount)
 
-    def drain(self) -> Iterator[tuple[Key, list[Any]]]:
-        """Each key with its parts, both in order of arrival."""
-        for (key,) in self._db.execute("SELECT key FROM runs ORDER BY place"):
-            rows = self._db.execute("SELECT data FROM parts WHERE key = ? ORDER BY rowid", (key,))
-            yield key, [pickle.loads(zlib.decompress(data)) for (data,) in rows]
+    def __iter__(self) -> Iterator[Key]:
+        """In order of arrival, as a key's parts are."""
+        return (key for (key,) in self._db.execute("SELECT key FROM runs ORDER BY place"))
+
+    def parts(self, key: Key) -> list[Any]:
+        rows = self._db.execute("SELECT data FROM parts WHERE key = ? ORDER BY rowid", (key,))
+        return [pickle.loads(zlib.decompress(data)) for (data,) in rows]
 
     def close(self) -> None:
         self._db.close()

@@ -52,7 +52,8 @@ class Ending:
 
 @dataclass(slots=True)
 class Transcript:
-    id: str
+    id: str | None
+    """None if the record has none: its place in the file then stands in."""
     entries: Sequence[Entry]
     service: str
     agent: str = "agent"
@@ -93,7 +94,7 @@ def to_run(transcript: Transcript) -> Run:
         step.task, step.variant = transcript.task, transcript.variant
     opening = next((e.message for e in transcript.entries if e.thread is None and e.message.role != "system"), None)
     gaps = [] if opening and opening.role == "user" else [_NO_PROMPT]
-    return assemble(transcript.id, steps, gaps=gaps, transcript=True)
+    return assemble(transcript.id or "transcript", steps, gaps=gaps, transcript=True)
 
 
 def _times(entries: Sequence[Entry]) -> list[int]:

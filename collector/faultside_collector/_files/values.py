@@ -8,6 +8,8 @@ from faultside._redaction import redact_text
 from faultside_collector._files.problems import BadInput
 from faultside_collector._steps import Content
 
+Json = dict[str, Any]
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

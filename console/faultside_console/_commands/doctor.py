@@ -66,7 +66,7 @@ def command(
 def _examine(traces: TraceFiles, service: str | None, settings: str | None) -> Diagnosis:
     classifier = open_classifier(settings)
     doctor = Doctor(classifier.detectors, classifier.settings)
-    for run, verdict in traces.verdicts(classifier, (run for run in traces.runs() if service in (None, run.service))):
+    for run, verdict in traces.verdicts(classifier, lambda run: service in (None, run.service)):
         doctor.add(run, verdict)
     return doctor.diagnosis()
 

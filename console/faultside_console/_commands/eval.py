@@ -45,7 +45,7 @@ def command(files: tuple[str, ...], labels: str, as_json: bool, classifier: Clas
     check_one_stdin(labels, *set(files))
     traces, join = TraceFiles(files), LabelJoin(open_labels(labels))
     cases, opinions = [], []
-    for _, verdict in judged(panel, traces.verdicts(classifier, join.labelled(traces.runs()))):
+    for _, verdict in judged(panel, traces.verdicts(classifier, join.takes)):
         label = join.label_of(verdict.run_id)
         cases.append(Case.of(verdict, label))
         opinions += [(verdict, label)] if panel else []

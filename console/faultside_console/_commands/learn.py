@@ -114,7 +114,7 @@ def _check_usage(files: Sequence[str], labels: str | None, out: Path) -> None:
 
 def _from_files(traces: TraceFiles, rows: Sequence[Label], name: str, notes: list[str]) -> Iterator[tuple[Run, Label]]:
     join, matched = LabelJoin(rows), False
-    for run in join.labelled(traces.runs()):
+    for run in filter(join.takes, traces.runs()):
         matched = True
         yield run, join.label_of(run.id)
     if not matched:

@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace.export import ConsoleSpanExporter
 
 from faultside_collector._files import protobuf as protobuf_reader
 from faultside_collector._files import records, sources, spool
+from faultside_collector._files.formats.otlp import OTLP
 from tests.support.samples import (
     chat,
     good_and_crashed,
@@ -174,7 +175,7 @@ def test_the_console_exporter(tmp_path, spans, clean):
 def test_a_large_request_is_read_in_pieces(spans, monkeypatch):
     monkeypatch.setattr(records, "SPLIT_ABOVE", 50)
     request = json.dumps(otlp(spans)[0])
-    pieces = list(records.read_records(iter(re.findall(".{1,10}", request))))
+    pieces = list(records.read_records(iter(re.findall(".{1,10}", request)), OTLP.lists))
     counts = [len(piece.value["resourceSpans"][0]["scopeSpans"][0]["spans"]) for piece in pieces]
     assert counts == [1, 1, 1, 1]
 

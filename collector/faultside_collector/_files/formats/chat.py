@@ -5,7 +5,16 @@ from itertools import islice
 from typing import Any
 
 from faultside_collector._files import values
-from faultside_collector._files.messages import merge, read_finish_reason, read_message, read_tools, read_usage, text_of
+from faultside_collector._files.format import Format, LineFormat, Rank
+from faultside_collector._files.messages import (
+    is_message,
+    merge,
+    read_finish_reason,
+    read_message,
+    read_tools,
+    read_usage,
+    text_of,
+)
 from faultside_collector._files.problems import BadInput
 from faultside_collector._files.transcript import Entry, Transcript, implied_ending
 from faultside_collector._steps import Message, ToolRequest
@@ -13,11 +22,7 @@ from faultside_collector._steps import Message, ToolRequest
 _PAIRING_WINDOW = 64
 
 
-def is_chat(record: dict[str, Any]) -> bool:
-    return "messages" in record
-
-
-def read_chat(record: dict[str, Any], fallback_id: str) -> Transcript:
+def read_chat(record: dict[str, Any]) -> Transcript:
     raws = [*values.objects(record["messages"], "messages"), *_response(record)]
     entries = []
     if record.get("system"):
@@ -30,7 +35,7 @@ def read_chat(record: dict[str, Any], fallback_id: str) -> Transcript:
 
     about = values.mapping(record.get("metadata")) | record
     return Transcript(
-        id=values.name(record.get("id")) or values.name(record.get("session_id")) or fallback_id,
+        id=values.name(record.get("id")) or values.name(record.get("session_id")),
         entries=entries,
         service=values.name(about.get("service")) or "transcript",
         task=values.name(about.get("task")),
@@ -85,3 +90,18 @@ def _pair_by_order(entries: list[Entry]) -> None:
             request = next((request for request in nearest if request.name == message.name), waiting[0])
             waiting.remove(request)
             message.call_id = request.id
+
+
+CHAT = Format(
+    name="chat transcripts",
+    recognises=lambda record: "messages" in record,
+    read=lambda record: [read_chat(record)],
+    rank=Rank.GENERAL,
+)
+BARE_MESSAGES = LineFormat(
+    name="chat transcripts",
+    recognises=is_message,
+    continues=lambda record, _: is_message(record) and "messages" not in record,
+    read=lambda messages: [read_chat({"messages": messages})],
+    rank=Rank.GENERAL,
+)

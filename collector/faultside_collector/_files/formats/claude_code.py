@@ -1,11 +1,12 @@
 """Claude Code's `--output-format stream-json`, and the session logs that it keeps, which have the same records."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from faultside_collector._files import values
+from faultside_collector._files.format import Format, Rank, SessionPart
 from faultside_collector._files.messages import merge, read_finish_reason, read_message, read_tools, read_usage
 from faultside_collector._files.problems import BadInput
 from faultside_collector._files.transcript import Ending, Entry, Transcript
@@ -48,6 +49,11 @@ def is_claude_code(record: dict[str, Any]) -> bool:
 
 def session_of(record: dict[str, Any]) -> str | None:
     return values.name(record.get("session_id") or record.get("sessionId"))
+
+
+def _read(record: dict[str, Any]) -> Iterator[SessionPart]:
+    if (session := session_of(record)) and (event := read_event(record)):
+        yield SessionPart(session, event, read_session)
 
 
 def read_event(record: dict[str, Any]) -> Event | None:
@@ -208,3 +214,6 @@ def _entries(events: Sequence[Event]) -> list[Entry]:
         for entry in entries:  # some versions date only the tool results, which would give a wrong duration
             entry.time_ns = None
     return entries
+
+
+CLAUDE_CODE = Format(name="Claude Code", recognises=is_claude_code, read=_read, rank=Rank.LAST)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from faultside_collector._files import values
+from faultside_collector._files.format import Format, Rank
 from faultside_collector._files.messages import merge, read_finish_reason, read_tools, read_usage, result_of, text_of
 from faultside_collector._files.problems import BadInput
 from faultside_collector._files.transcript import Entry, Transcript, implied_ending
@@ -16,7 +17,7 @@ def is_atif(record: dict[str, Any]) -> bool:
     return str(record.get("schema_version")).upper().startswith("ATIF") or {"agent", "steps"} <= record.keys()
 
 
-def read_atif(record: dict[str, Any], fallback_id: str) -> Transcript:
+def read_atif(record: dict[str, Any]) -> Transcript:
     version = str(record.get("schema_version") or "ATIF-v1")
     if version.upper().partition(".")[0] != "ATIF-V1":
         raise BadInput(f"schema_version is {version!r}; only ATIF-v1.x can be read")
@@ -27,7 +28,7 @@ def read_atif(record: dict[str, Any], fallback_id: str) -> Transcript:
         raise BadInput("the trajectory has no steps")
     name = values.name(agent.get("name")) or "agent"
     return Transcript(
-        id=values.name(record.get("session_id")) or values.name(record.get("trajectory_id")) or fallback_id,
+        id=values.name(record.get("session_id")) or values.name(record.get("trajectory_id")),
         entries=entries,
         service=name,
         agent=name,
@@ -121,3 +122,6 @@ def _results(step: dict[str, Any], said: Message, *, last: bool) -> Iterator[tup
             yield Message("tool", body, call_id=call_id, is_error=failed, index=said.index), result
         else:
             yield Message("system" if said.role == "system" else "user", body, index=said.index), result
+
+
+ATIF = Format(name="ATIF", recognises=is_atif, read=lambda record: [read_atif(record)], rank=Rank.GENERAL)

@@ -4,20 +4,12 @@ import re
 from typing import Any
 
 from faultside_collector._files import values
+from faultside_collector._files.format import Format
 from faultside_collector._files.problems import BadInput
 from faultside_collector._spans import Event, Span
 
 _KINDS = {"INTERNAL": 1, "SERVER": 2, "CLIENT": 3, "PRODUCER": 4, "CONSUMER": 5}
 _STATUS_CODES = {"UNSET": 0, "OK": 1, "ERROR": 2}
-
-
-def is_console_span(record: dict[str, Any]) -> bool:
-    return "start_time" in record and "trace_id" in values.mapping(record.get("context"))
-
-
-def is_other_console_signal(record: dict[str, Any]) -> bool:
-    """A log record or a batch of metrics, which the same SDK prints between its spans."""
-    return "resource_metrics" in record or {"severity_number", "body"} <= record.keys()
 
 
 def read_console_span(record: dict[str, Any]) -> Span:
@@ -55,3 +47,11 @@ def _time(record: dict[str, Any], field: str) -> int:
     if time_ns is None:
         raise BadInput(f"{field} must be an ISO 8601 time, not {str(record.get(field))[:40]!r}")
     return time_ns
+
+
+SPANS = Format(
+    name="OpenTelemetry's console exporter",
+    recognises=lambda record: "start_time" in record and "trace_id" in values.mapping(record.get("context")),
+    read=lambda record: [read_console_span(record)],
+)
+LOGS = Format(name=SPANS.name, recognises=lambda each: {"severity_number", "body"} <= each.keys(), read=lambda _: ())
