@@ -102,7 +102,8 @@ def test_a_tool_that_the_provider_ran(tmp_path):
     found = {"type": "web_search_tool_result", "tool_use_id": "s1", "content": [{"type": "page", "title": "At 6"}]}
     messages = [{"role": "user", "content": "When?"}, {"role": "assistant", "content": [search, found, text("At 6.")]}]
     run = one_run(tmp_path, [{"messages": messages}])
-    assert calls(run) == [("web_search", {"query": "tide"}, '[{"type": "page", "title": "At 6"}]', False)]
+    (hosted,) = run.turns[0].step.reply.hosted
+    assert (calls(run), hosted.request.name, "At 6" in hosted.result.text) == ([], "web_search", True)
     assert run.answer.text == "At 6."
 
 
