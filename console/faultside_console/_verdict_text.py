@@ -1,10 +1,11 @@
 """A verdict as a person reads it: what failed, whose fault it was, the evidence, and what to do."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import click
 
-from faultside_classifier._core.verdict import Evidence, Finding, Verdict
+from faultside_classifier._core.verdict import Edit, Evidence, Finding, Verdict
 from faultside_classifier._core.wording import counted, listed
 from faultside_console._terminal import bold, dim, field, safe, table
 
@@ -24,6 +25,8 @@ def render_verdict(verdict: Verdict, *, judges: str | None = None) -> list[str]:
         lines += field("Fault", "unknown: the run failed, and its trace does not show why")
         lines += field("Evidence", _evidence(verdict.failure)) if verdict.failure else []
     lines += _other_findings(verdict)
+    if verdict.edits:
+        lines += field("Edits", _edits(verdict.edits))
     if verdict.risk_drivers:
         drivers = listed([f"{safe(name, 80)} ({weight:+.2f})" for name, weight in verdict.risk_drivers])
         lines += field("Risk", f"{verdict.risk:.2f}, moved by {drivers}")
@@ -39,10 +42,13 @@ def render_verdict(verdict: Verdict, *, judges: str | None = None) -> list[str]:
     return [_headline(verdict), *lines, *([""] if lines else [])]
 
 
+def styled_outcome(outcome: str) -> str:
+    return click.style(outcome.upper().ljust(11), fg=_COLOURS.get(outcome), bold=True)
+
+
 def _headline(verdict: Verdict) -> str:
-    outcome = click.style(verdict.outcome.upper().ljust(11), fg=_COLOURS.get(verdict.outcome), bold=True)
     facts = [safe(verdict.service, 60), f"reported as a {verdict.reported_outcome}" if verdict.reported_outcome else ""]
-    return f"{outcome}   {safe(verdict.run_id, 200)}  {dim(', '.join(filter(None, facts)))}"
+    return f"{styled_outcome(verdict.outcome)}   {safe(verdict.run_id, 200)}  {dim(', '.join(filter(None, facts)))}"
 
 
 def _root_cause(cause: Finding) -> list[str]:
@@ -50,6 +56,10 @@ def _root_cause(cause: Finding) -> list[str]:
     lines = field("Fault", f"{cause.fault_side}: {cause.mode} on the {cause.edge} edge{where}")
     lines[0] = lines[0].replace(f"{cause.fault_side}:", f"{bold(cause.fault_side)}:", 1)
     lines += field("What failed", safe(cause.summary, 600))
+    if cause.origin_run_id:
+        lines += field("Caused in", f"the earlier run {safe(cause.origin_run_id, 200)}")
+    if cause.basis == "wording":
+        lines += field("Basis", "wording: it rests on what was written, so it opens a ticket and never pages")
     evidence = cause.evidence or [Evidence(cause.span_id, cause.message_index, "")]
     for place, item in enumerate(evidence[:_SHOWN_EVIDENCE]):
         lines += field("" if place else "Evidence", _evidence(item))
@@ -59,6 +69,17 @@ def _root_cause(cause: Finding) -> list[str]:
     if cause.location:
         lines += field("Code", safe(cause.location, 200))
     return lines + field("What to do", safe(cause.repair))
+
+
+def _edits(edits: Sequence[Edit]) -> str:
+    alike = Counter((edit.item, edit.subject, edit.how, edit.declared) for edit in edits)
+    return listed(
+        [
+            f"{item}{f' of {safe(subject, 60)}' if subject else ''} {how}"
+            f"{f' {count:,} times' if count > 1 else ''}{' (declared)' * declared}"
+            for (item, subject, how, declared), count in alike.items()
+        ]
+    )
 
 
 def _other_findings(verdict: Verdict) -> list[str]:
@@ -78,6 +99,8 @@ def _other_findings(verdict: Verdict) -> list[str]:
 
 
 def _label(finding: Finding) -> str:
+    if finding.muted:
+        return "Muted"
     if finding.role in _ROLES:
         return _ROLES[finding.role]
     if finding.source != "rule":
@@ -94,7 +117,8 @@ def _place(span_id: str | None, message_index: int | None) -> str:
 
 
 def _evidence(evidence: Evidence) -> str:
-    return ": ".join(filter(None, [_place(evidence.span_id, evidence.message_index), safe(evidence.quote, _QUOTE)]))
+    places = [evidence.run_id and f"run {safe(evidence.run_id, 200)}", _place(evidence.span_id, evidence.message_index)]
+    return ": ".join(filter(None, [", ".join(filter(None, places)), safe(evidence.quote, _QUOTE)]))
 
 
 class Summary:

@@ -46,3 +46,5 @@ class HumanLabel:
     note: str = ""
     at: float = 0.0
     """Unix seconds."""
+    undone_at: float | None = None
+    """A label that was taken back stays in its run's history, and counts for nothing."""

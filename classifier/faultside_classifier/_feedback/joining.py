@@ -1,11 +1,13 @@
 """Outcomes reported later, people's labels and judges' decisions: how they join a verdict without changing it."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast, get_args
 
 from faultside_classifier._core.opinions import HumanLabel, Judgement
 from faultside_classifier._core.taxonomy import MODES
+from faultside_classifier._core.unnamed import locate
 from faultside_classifier._core.verdict import Evidence, FaultSide, Finding, Outcome, Verdict
 from faultside_collector._steps import Evaluation, OutcomeStep, Step
 
@@ -117,7 +119,7 @@ def with_feedback(verdict: Verdict, history: Sequence[Entry]) -> Verdict:
     if decision and decision.finding:
         findings.append(decision.finding)
     if label and label.mode in MODES:
-        findings.append(_human_finding(label, findings))
+        findings.append(_human_finding(label, findings, verdict))
     return replace(
         verdict,
         reported_outcome=reported or verdict.reported_outcome,
@@ -149,6 +151,14 @@ def known_to_have_failed(verdict: Verdict) -> bool:
 
 def is_false_success(verdict: Verdict) -> bool:
     return verdict.claimed_success and known_to_have_failed(verdict)
+
+
+def label_token(verdict: Verdict) -> str:
+    """Stands for what a person is shown of the best that is known, and changes whenever that does."""
+    known = best_known(verdict)
+    cause = known.cause and (known.mode, known.cause.span_id, known.cause.message_index)
+    shown = (known.outcome, known.fault_side, cause, verdict.label and verdict.label.at)
+    return hashlib.sha256(ascii(shown).encode()).hexdigest()[:16]
 
 
 def confirmation(verdict: Verdict) -> HumanLabel:
@@ -244,20 +254,20 @@ def _standing_label(history: Sequence[Entry]) -> HumanLabel | None:
     """The latest label, unless the reported outcome has since changed to contradict it."""
     for place in range(len(history) - 1, -1, -1):
         label = history[place]
-        if isinstance(label, HumanLabel):
+        if isinstance(label, HumanLabel) and label.undone_at is None:
             then = _standing_outcome([entry for entry in history[:place] if isinstance(entry, Report)])
             now = _standing_outcome([entry for entry in history if isinstance(entry, Report)])
             return None if now != then and (now == "failure") != label.failed else label
     return None
 
 
-def _human_finding(label: HumanLabel, others: Sequence[Finding]) -> Finding:
+def _human_finding(label: HumanLabel, others: Sequence[Finding], verdict: Verdict) -> Finding:
     mode = MODES[label.mode or ""]
     finding = stated_finding(
         "human",
         mode.id,
         label.fault_side,
-        summary=label.note or mode.meaning,
+        summary=mode.meaning,
         span_id=label.span_id,
         message_index=label.message_index,
     )
@@ -269,7 +279,7 @@ def _human_finding(label: HumanLabel, others: Sequence[Finding]) -> Finding:
         and label.message_index in (None, other.message_index)
     ]
     if not alike:
-        return finding
+        return locate(finding, verdict)
     # Taking over a matching finding keeps its evidence, and keeps the run in the same flaw.
     match = next((other for other in alike if other.role == "root_cause"), alike[0])
     return replace(

@@ -26,6 +26,7 @@ from faultside_classifier._feedback.joining import (
     correction,
     detector_marks,
     known_to_have_failed,
+    label_token,
     with_feedback,
 )
 from faultside_classifier._feedback.triage import Triage
@@ -52,6 +53,10 @@ _UNEXPLAINED_ONLY = Triage(risk=float("inf"), sample=0)
 
 class UnknownRun(FeedbackError):
     pass
+
+
+class LabelChanged(FeedbackError):
+    """The label is no longer the one that the person was looking at."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -200,6 +205,16 @@ def _insert(session: Session, run_id: str, entry: Entry, past: list[Recorded], n
     return Recorded(entry_id or 0, kind, now, entry)
 
 
+def _undo_label(session: Session, verdict: Verdict, now: float) -> list[News]:
+    past = histories(session, [verdict.run_id]).get(verdict.run_id, [])
+    standing = next((each for each in reversed(past) if each.entry == verdict.label), None)
+    if standing is None or verdict.label is None:
+        raise FeedbackError("this run has no label to undo")
+    body = _ADAPTERS["label"].dump_json(replace(verdict.label, undone_at=now)).decode()
+    session.execute("UPDATE feedback SET body = ? WHERE id = ?", [body, standing.id])
+    return settle(session, [verdict.run_id], now)
+
+
 def _apply(session: Session, before: Verdict, past: Sequence[Recorded], now: float) -> News:
     verdict = with_feedback(before, [recorded.entry for recorded in past])
     update_verdict(session, verdict)
@@ -267,8 +282,17 @@ class FeedbackStore:
                 self._count(item)
         return closed
 
-    def confirm(self, run_id: str, *, by: str | None = None, note: str = "") -> Verdict:
-        return self._label(run_id, lambda verdict: replace(confirmation(verdict), by=by, note=note))
+    def confirm(self, run_id: str, *, by: str | None = None, note: str = "", seen: str | None = None) -> Verdict:
+        """`seen` is the `label_token` of what the person was shown."""
+
+        def agree(session: Session, verdict: Verdict, now: float) -> list[News]:
+            return add(session, [(verdict.run_id, replace(confirmation(verdict), by=by, note=note))], now)
+
+        return self._change(run_id, agree, seen)
+
+    def undo(self, run_id: str, *, seen: str | None = None) -> Verdict:
+        """Take back the label that stands. The one before it, if there is one, stands again."""
+        return self._change(run_id, _undo_label, seen)
 
     def correct(
         self,
@@ -282,7 +306,7 @@ class FeedbackStore:
         note: str = "",
     ) -> Verdict:
         label = replace(correction(failed, fault_side, mode), span_id=span_id and span_id.lower(), by=by, note=note)
-        return self._label(run_id, lambda verdict: label)
+        return self._change(run_id, lambda session, verdict, now: add(session, [(verdict.run_id, label)], now), None)
 
     def history(self, run_id: str) -> list[Recorded]:
         run_id = normal_run_id(run_id)
@@ -307,10 +331,14 @@ class FeedbackStore:
                 return
             for run_id in run_ids:
                 verdict = verdicts.get(run_id) or Verdict(run_id=run_id, service="", outcome="incomplete")
-                yield with_feedback(verdict, [recorded.entry for recorded in pasts[run_id]])
+                verdict = with_feedback(verdict, [recorded.entry for recorded in pasts[run_id]])
+                if verdict.label or verdict.reported_outcome:
+                    yield verdict
             after = run_ids[-1]
 
-    def _label(self, run_id: str, make: Callable[[Verdict], HumanLabel]) -> Verdict:
+    def _change(
+        self, run_id: str, change: Callable[[Session, Verdict, float], list[News]], seen: str | None
+    ) -> Verdict:
         run_id = normal_run_id(run_id)
         with self._store.write() as session:
             verdict = get_verdict(session, run_id, lock=True)
@@ -318,7 +346,9 @@ class FeedbackStore:
                 raise UnknownRun("there is no such run")
             if verdict.outcome == "running":
                 raise FeedbackError("this run is still going; label it once it has closed")
-            news = add(session, [(run_id, make(verdict))], self._clock())
+            if seen not in (None, label_token(verdict)):
+                raise LabelChanged("this run's label has changed since it was read; look at it again")
+            news = change(session, verdict, self._clock())
             verdict = get_verdict(session, run_id) or verdict
         for item in news:
             self._count(item)

@@ -11,8 +11,9 @@ from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._metrics.runbook import RUNBOOK, Entry
 from faultside_classifier._store import Store
 from faultside_console._web import views
+from faultside_console._web.conversation import Conversation, conversation
 from faultside_console._web.detail import RunDetail
-from faultside_console._web.query import RunsQuery
+from faultside_console._web.query import ConversationQuery, RunsQuery
 from faultside_console._web.render import HEADERS
 from faultside_console._web.routing import BAD_FILTER, NOT_FOUND, InScope, api_router
 
@@ -37,15 +38,20 @@ def router(store: Store) -> APIRouter:
     def verdict(run_id: str) -> Response:
         """The verdict, as `faultside classify --json` prints it."""
         with store.read() as session:
-            return Response(views.verdict_of(session, run_id).to_json(), media_type="application/json", headers=HEADERS)
+            found = views.verdict_of(session, run_id)
+        return Response(found.to_json(), media_type="application/json", headers=HEADERS)
 
     @api.get("/runs/{run_id}/detail", responses=NOT_FOUND, response_model=RunDetail)
     def run_detail(run_id: str) -> Response:
         """The verdict with its sentence, diffs, graph and timeline."""
         with store.read() as session:
-            detail = views.run_detail(session, run_id)
-        # Spans can hold half of a character, which pydantic refuses to write and an ASCII escape can carry.
-        return Response(json.dumps(asdict(detail)), media_type="application/json", headers=HEADERS)
+            return _with_span_text(views.run_detail(session, run_id))
+
+    @api.get("/conversations/{conversation_id:path}", responses=BAD_FILTER | NOT_FOUND, response_model=Conversation)
+    def turns(conversation_id: str, query: Annotated[ConversationQuery, Query()]) -> Response:
+        """A conversation's turns, oldest first, each with its verdict."""
+        with store.read() as session:
+            return _with_span_text(conversation(session, conversation_id, query))
 
     @api.get("/taxonomy", responses=BAD_FILTER)
     def taxonomy(scope: InScope) -> views.Taxonomy:
@@ -59,3 +65,8 @@ def router(store: Store) -> APIRouter:
         return list(RUNBOOK)
 
     return api
+
+
+def _with_span_text(view: RunDetail | Conversation) -> Response:
+    """Spans can hold half of a character, which pydantic refuses to write and an ASCII escape can carry."""
+    return Response(json.dumps(asdict(view)), media_type="application/json", headers=HEADERS)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from faultside_classifier._core.verdict import FaultSide, Finding, Outcome, Verdict
-from faultside_classifier._core.wording import counted
-from faultside_classifier._feedback.joining import best_known
-from faultside_classifier._repair.flaws.identity import cause_of, flaw_id
+from faultside_classifier._core.wording import counted, excerpt
+from faultside_classifier._feedback.joining import best_known, label_token
+from faultside_classifier._repair.flaws.identity import cause_of, flaw_cause, flaw_id
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Content, Step
 from faultside_console._web.diff import Diff, diff
@@ -41,6 +41,10 @@ class Label:
     mode: str | None
     source: str
     sentence: str
+    muted: bool
+    """It would have failed, but for a mute."""
+    token: str
+    """Changes whenever the label does. Sent back as `seen`, it keeps a person from confirming what they never saw."""
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
@@ -62,12 +66,14 @@ def label_of(verdict: Verdict) -> Label:
         mode=known.mode,
         source=known.source,
         sentence=_sentence(verdict),
+        muted=_is_muted(verdict),
+        token=label_token(verdict),
     )
 
 
 def describe(verdict: Verdict, run: Run | None) -> RunDetail:
     """`run` is None where the spans are not stored."""
-    cause = cause_of(verdict)
+    cause = verdict.muted_cause if _is_muted(verdict) else cause_of(verdict)
     shown = cause
     if cause is None or (cause.span_id is None and cause.message_index is None):
         shown = next((finding for finding in verdict.findings if finding.sent is not None), None)
@@ -89,11 +95,24 @@ def reason_of(verdict: Verdict) -> str:
     return text if len(text) <= _LONGEST_REASON else text[:_LONGEST_REASON] + "…"
 
 
+def _is_muted(verdict: Verdict) -> bool:
+    return verdict.muted_cause is not None and flaw_cause(verdict) is verdict.muted_cause
+
+
+def _clause(text: str) -> str:
+    return _OPENING_WORD.sub(lambda word: word[0].lower(), text.rstrip(". "))
+
+
 def _sentence(verdict: Verdict) -> str:
     known = best_known(verdict)
+    if verdict.muted_cause and _is_muted(verdict):
+        how = "failed" if known.outcome == "failed" else "would have failed"
+        return (
+            f"This run {how}, and its cause is muted: {_clause(excerpt(verdict.muted_cause.summary, _LONGEST_REASON))}."
+        )
     if known.outcome == "failed":
         blame = _BLAME.get(known.fault_side, "This run failed, and the trace does not show whose fault it was")
-        why = _OPENING_WORD.sub(lambda word: word[0].lower(), reason_of(verdict).rstrip(". "))
+        why = _clause(reason_of(verdict))
         return f"{blame}: {why}." if why else f"{blame}."
     if known.outcome == "running":
         return f"This run is still going, with {counted(len(verdict.findings), 'finding')} so far."

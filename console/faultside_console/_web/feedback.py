@@ -13,12 +13,20 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from faultside_classifier._feedback.joining import FeedbackError, Report
 from faultside_classifier._feedback.labels_file import LabelsError, parse_labels
 from faultside_classifier._feedback.rows import csv_lines, entries_of, json_lines
-from faultside_classifier._store.feedback import MAX_NAME, MAX_NOTE, FeedbackStore, UnknownRun, normal_run_id
+from faultside_classifier._store.feedback import (
+    MAX_NAME,
+    MAX_NOTE,
+    FeedbackStore,
+    LabelChanged,
+    UnknownRun,
+    normal_run_id,
+)
 from faultside_collector._otlp import OtlpError
 from faultside_collector._receivers.inflate import ENCODINGS, inflate
 from faultside_console._web.bodies import MAX_FILE_BYTES, BoundedRoute, too_large
 
 _LINES_A_CHUNK = 500
+_SEEN = "The `label.token` that was read with the run. If the label has changed since, the answer is 409."
 
 
 class _Said(BaseModel):
@@ -38,6 +46,7 @@ class LabelChange(_Said):
     """Either `confirm`, or `failed` with as much of the cause as is known."""
 
     confirm: bool = False
+    seen: str | None = Field(None, max_length=MAX_NAME, description=f"With `confirm`. {_SEEN}")
     failed: bool | None = None
     mode: str | None = Field(None, max_length=MAX_NAME)
     fault_side: str | None = Field(None, max_length=MAX_NAME)
@@ -47,6 +56,8 @@ class LabelChange(_Said):
     def _one_or_the_other(self) -> Self:
         if self.confirm and (self.failed is not None or self.mode or self.fault_side or self.span_id):
             raise ValueError("confirm takes the label as it is; to change it, leave confirm out")
+        if self.seen and not self.confirm:
+            raise ValueError("seen goes with confirm")
         if not self.confirm and self.failed is None:
             raise ValueError("give either confirm: true, or failed: true or false")
         return self
@@ -93,8 +104,14 @@ def _add_labelling(routes: APIRouter, feedback: FeedbackStore) -> None:
         """Confirm or correct a closed run's label. Returns the verdict, with the label beside it."""
         with _explained():
             if change.confirm:
-                return feedback.confirm(run_id, by=change.by, note=change.note).to_dict()
-            return feedback.correct(run_id, **change.model_dump(exclude={"confirm"})).to_dict()
+                return feedback.confirm(run_id, by=change.by, note=change.note, seen=change.seen).to_dict()
+            return feedback.correct(run_id, **change.model_dump(exclude={"confirm", "seen"})).to_dict()
+
+    @routes.delete("/api/runs/{run_id:path}/label")
+    def undo_label(run_id: str, seen: Annotated[str | None, Query(description=_SEEN)] = None) -> dict[str, Any]:
+        """Take back the label that stands. Returns the verdict, with the label before it if there was one."""
+        with _explained():
+            return feedback.undo(run_id, seen=seen).to_dict()
 
     @routes.get("/api/runs/{run_id:path}/history")
     def run_history(run_id: str) -> dict[str, Any]:
@@ -140,6 +157,8 @@ def _explained() -> Iterator[None]:
         yield
     except UnknownRun as error:
         raise HTTPException(404, str(error)) from None
+    except LabelChanged as error:
+        raise HTTPException(409, str(error)) from None
     except OtlpError as error:
         raise HTTPException(400, str(error)) from None
     except (FeedbackError, LabelsError) as error:

@@ -1,17 +1,24 @@
 """Filters as they are kept in the URL. Alerts and dashboards build these links, so the names are public."""
 
+import difflib
 import math
 import re
 from datetime import UTC, datetime
-from typing import get_args
+from typing import Any, Self, get_args
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, ModelWrapValidatorHandler, ValidationInfo, field_validator, model_validator
 
+from faultside_classifier._core.findings import clip
 from faultside_classifier._core.verdict import FaultSide, Outcome
 from faultside_classifier._store.browse import Filter, Order, Position
+from faultside_classifier._store.search import Term, terms_of
 
 _ANY = ("", ".*", ".+", "$__all", "All")
 """How forms and Grafana say "no filter"."""
+_LITERAL = ("q", "conversation_id", "user_id")
+"""No dashboard fills these in, and a user may well be called All."""
+_LONGEST_ID = 200
+_LONGEST_SEARCH = 500
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _LAST_SECOND = 32_503_680_000  # the year 3000; larger numbers are milliseconds
 _TIME = "A length of time ago (`15m`, `24h`, `now-7d`), an ISO 8601 time, or Unix seconds or milliseconds."
@@ -25,18 +32,41 @@ class PageError(Exception):
         self.status = status
 
 
-class Scope(BaseModel):
+class _Parameters(BaseModel):
+    _unknown: tuple[str, ...] = ()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_unknown(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        parameters = validate(given)
+        if isinstance(given, dict):
+            parameters._unknown = tuple(name for name in given if name not in cls.model_fields)
+        return parameters
+
+    @field_validator("*")
+    @classmethod
+    def _blank_if_any(cls, value: str, field: ValidationInfo) -> str:
+        return "" if value.strip() in _ANY and field.field_name not in _LITERAL else value
+
+    @property
+    def warnings(self) -> list[str]:
+        """Unknown parameters are named and not refused, since links and scripts that work may carry them."""
+        known = list(type(self).model_fields)
+        warnings = []
+        for name in self._unknown[:10]:
+            close = difflib.get_close_matches(name[:60], known, n=1)
+            advice = f"Did you mean {close[0]}?" if close else f"Those known here are {', '.join(known)}."
+            warnings.append(f"The parameter {name[:60]!r} is not known, and was ignored. {advice}")
+        return warnings
+
+
+class Scope(_Parameters):
     """The runs that a page is about."""
 
     service: str = ""
     version: str = Field("", description="The service's version. `unknown` matches runs without one.")
     since: str = Field("", description=f"{_TIME} `all` lifts the limit.")
     until: str = Field("", description=_TIME)
-
-    @field_validator("*")
-    @classmethod
-    def _blank_if_any(cls, value: str) -> str:
-        return "" if value.strip() in _ANY else value
 
     def filter(self, now: float) -> Filter:
         return Filter(
@@ -48,6 +78,9 @@ class Scope(BaseModel):
 
 
 class RunsQuery(Scope):
+    q: str = Field("", description="Words in the request, the answer or the findings. Double quotes make a phrase.")
+    conversation_id: str = ""
+    user_id: str = ""
     outcome: str = ""
     side: str = Field("", description="The fault side of a failed run.")
     mode: str = Field("", description="The root cause's mode. `unknown` matches failed runs without one.")
@@ -71,10 +104,37 @@ class RunsQuery(Scope):
             finding=self.finding or None,
             flaw=self.flaw or None,
             id_prefix=self.id.strip() or None,
+            conversation_id=stored_id(self.conversation_id),
+            user_id=stored_id(self.user_id),
         )
+
+    def terms(self) -> list[Term]:
+        if len(self.q) > _LONGEST_SEARCH:
+            raise PageError(400, f"q is too long. Search for at most {_LONGEST_SEARCH} characters.")
+        terms = terms_of(self.q)
+        if self.q.strip() and not terms:
+            raise PageError(400, f"q={self.q!r} has no letter or digit to search for.")
+        return terms
 
     def order(self) -> Order:
         return "risk" if _one_of("sort", self.sort, get_args(Order)) == "risk" else "newest"
+
+
+class ConversationQuery(_Parameters):
+    service: str = Field("", description="For an id that several services use.")
+    start: str = Field("", description="The number of the first turn to give. Without it, the latest turns are given.")
+
+    def first_turn(self, total: int, page: int) -> int:
+        if not self.start:
+            return max(1, total - page + 1)
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", self.start) or int(self.start) > total:
+            raise PageError(400, f"start={self.start!r} is not the number of a turn, from 1 to {total}.")
+        return int(self.start)
+
+
+def stored_id(given: str) -> str | None:
+    """A conversation's or a user's id, shortened as a verdict shortens it."""
+    return clip(given, _LONGEST_ID) or None
 
 
 def cursor(position: Position) -> str:

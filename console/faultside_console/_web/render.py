@@ -1,5 +1,6 @@
 """Templates. Everything is escaped, and no template marks a value as safe."""
 
+import base64
 import hashlib
 import re
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from faultside_classifier._core import wording
 from faultside_classifier._core.taxonomy import MODES, TIERS
@@ -22,12 +24,27 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_REFUSAL_STYLE = "main{max-width:32rem;margin:20vh auto;padding:1rem;font:1rem/1.5 system-ui,sans-serif}"
 ASSETS = {"app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
 SIDES = ("harness", "model", "environment", "owner", "grader", "unknown")
 _SOURCES = {"human": "Labelled by a person", "judge": "Judged by a model", "reported": "Reported", "learned": "Learned"}
 
 # Control characters, lone surrogates, and the marks that reorder text on screen.
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def style_hash(style: str) -> str:
+    """What a content security policy must name to allow this inline stylesheet."""
+    return f"sha256-{base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()}"
+
+
+REFUSAL_HEADERS = HEADERS | {
+    "Content-Security-Policy": f"default-src 'none'; style-src '{style_hash(_REFUSAL_STYLE)}'; frame-ancestors 'none'"
+}
+
+
+def refusal_page(status: int, message: str) -> str:
+    return render("refusal.html", status=status, message=message, style=Markup(_REFUSAL_STYLE))
 
 
 def render(template: str, **context: Any) -> str:
@@ -37,7 +54,7 @@ def render(template: str, **context: Any) -> str:
 @cache
 def asset(name: str) -> str:
     folder = files(__package__).joinpath("static")
-    parts = ("base.css", "lists.css", "run.css", "flaws.css") if name == "app.css" else (name,)
+    parts = ("base.css", "lists.css", "run.css", "chat.css", "flaws.css") if name == "app.css" else (name,)
     return "\n".join(folder.joinpath(part).read_text(encoding="utf-8") for part in parts)
 
 
@@ -86,6 +103,7 @@ def _environment() -> Environment:
         counted=wording.counted,
         dollars=wording.dollars,
         duration=wording.duration,
+        excerpt=wording.excerpt,
         instant=_instant,
         moment=_moment,
         number="{:,.0f}".format,

@@ -1,7 +1,5 @@
 """`classify --html`: one file that needs no server, no script and no network."""
 
-import base64
-import hashlib
 import time
 from collections import Counter
 
@@ -12,7 +10,7 @@ from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._repair.flaws.records import Collected
 from faultside_collector._runs import Run
 from faultside_console._web.detail import RunDetail, describe
-from faultside_console._web.render import SIDES, asset, render
+from faultside_console._web.render import SIDES, asset, render, style_hash
 from faultside_console._web.views import RunRow, run_row
 
 _MOST_FLAWS = 100
@@ -55,7 +53,7 @@ class Report:
         return render(
             "report.html",
             style=Markup(style),
-            style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+            style_hash=style_hash(style),
             written_at=time.time(),
             outcomes=self._outcomes,
             sides={side: self._sides[side] for side in SIDES},

@@ -38,7 +38,9 @@ def page(request: Request, template: str, **context: Any) -> Response:
         root=root_of(request),
         section=path.partition("/")[0],
         origin=str(request.base_url).rstrip("/"),
-        **context,
+        # The filters that all lists share go along from one to the next.
+        carried={name: request.query_params.get(name, "") for name in Scope.model_fields},
+        **{"warnings": []} | context,
     )
     return HTMLResponse(html, headers=HEADERS)
 
@@ -65,6 +67,7 @@ def filters(session: Session, scope: Scope) -> dict[str, Any]:
         "chosen": scope.model_dump(exclude={"after", "before"}),
         "services": list(dict.fromkeys(service for service, _ in releases)),
         "versions": sorted(versions),
+        "warnings": scope.warnings,
     }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from faultside_classifier._core.verdict import Finding, Verdict
+from faultside_classifier._core.wording import counted
 from faultside_collector import _steps as steps
 from faultside_collector._runs import Run
 from faultside_console._web.diff import readable
@@ -19,6 +20,7 @@ _KINDS: dict[type[steps.Step], tuple[str, str, str]] = {
     steps.RemoteStep: ("remote", "Request", "Response"),
     steps.HandoffStep: ("handoff", "Sent", "Came back"),
     steps.MemoryStep: ("memory", "Input", "Read"),
+    steps.RetrievalStep: ("retrieval", "Query", "Found"),
     steps.CompactionStep: ("compaction", "Before", "After"),
     steps.VerifierStep: ("verifier", "Input", "Result"),
     steps.ConstraintStep: ("constraint", "Text", "Output"),
@@ -26,6 +28,7 @@ _KINDS: dict[type[steps.Step], tuple[str, str, str]] = {
     steps.OutcomeStep: ("outcome", "Note", "Output"),
 }
 """What to call each kind of step, its input and its output."""
+_WRAPPERS = (steps.ToolStep, steps.MemoryStep, steps.RetrievalStep)
 _GLUE = ("step", "Input", "Output")
 
 Place = tuple[str | None, int | None]
@@ -73,9 +76,9 @@ def rows_of(run: Run, verdict: Verdict) -> list[Row]:
             Row(
                 span_id=step.span_id,
                 message_index=_place(step)[1],
-                kind=_KINDS.get(type(step), _GLUE)[0],
-                name=_name(step)[:200],
-                preview=" ".join(_preview(step)[:200].split()),
+                kind=kind_of(step),
+                name=name_of(step),
+                preview=preview_of(step),
                 depth=min(depth, _DEEPEST),
                 status=step.status.value,
                 start=(step.start_ns - begin) / length,
@@ -88,6 +91,18 @@ def rows_of(run: Run, verdict: Verdict) -> list[Row]:
         )
         previous = index
     return rows
+
+
+def kind_of(step: steps.Step) -> str:
+    return _KINDS.get(type(step), _GLUE)[0]
+
+
+def name_of(step: steps.Step) -> str:
+    return _name(step)[:200]
+
+
+def preview_of(step: steps.Step) -> str:
+    return " ".join(_preview(step)[:200].split())
 
 
 def _place(step: steps.Step) -> Place:
@@ -154,6 +169,12 @@ def _preview(step: steps.Step) -> str:
             return f"calls {', '.join(request.name for request in reply.requests)}" if reply.requests else reply.text
         case steps.RemoteStep() if step.code:
             return str(step.code)
+        case steps.MemoryStep(write=True):
+            return step.input.text or ""
+        case steps.MemoryStep(hit=False):
+            return "nothing found"
+        case steps.RetrievalStep() if step.documents is not None:
+            return counted(len(step.documents), "document") + (f" for {step.input.text}" if step.input.text else "")
         case steps.VerifierStep() if step.passed is not None:
             return "passed" if step.passed else "did not pass"
         case steps.AgentStep() | steps.HandoffStep() | steps.ConstraintStep() | steps.OutcomeStep():
@@ -170,7 +191,7 @@ def _texts(step: steps.Step, fresh: Sequence[steps.Message]) -> Iterator[tuple[s
         yield "Reply", _said(step.reply) if step.reply else None
     else:
         yield came_in, step.input.text
-        yield "From upstream", step.raw.text if isinstance(step, steps.ToolStep) else None
+        yield "From upstream", step.raw.text if isinstance(step, _WRAPPERS) else None
         yield went_out, step.output.text
     if step.error:
         yield "Error", ": ".join(part for part in (step.error.type, step.error.message) if part)

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from faultside_classifier._core.kpis import KPIS
 from faultside_classifier._core.taxonomy import CREDIT, MAST, MODES
 from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._core.wording import excerpt, listed
 from faultside_classifier._repair.flaws.records import Flaw
 from faultside_classifier._store import Session, browse
 from faultside_classifier._store.feedback import detector_precision
 from faultside_classifier._store.flaws import find_flaws
 from faultside_classifier._store.runs import get_verdict
 from faultside_classifier._store.spans import load_run
+from faultside_classifier._store.unread import UnreadSpans, seen_since
 from faultside_console._web.detail import Label, RunDetail, describe, label_of, reason_of
 from faultside_console._web.query import PageError, RunsQuery, Scope, cursor, position
 from faultside_console._web.render import SIDES
@@ -20,6 +22,8 @@ from faultside_console._web.render import SIDES
 OVERVIEW_PERIOD = "24h"
 PAGE = 50
 KPI_RUNS = 2000
+_LONGEST_REQUEST = 300
+_SHORT_IDS = range(6, 32)
 _MOST_BARS = 60
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 
@@ -55,6 +59,9 @@ class Overview:
     kpi_runs: int
     """The KPIs are over this many of the latest closed runs."""
     flaws: list[Flaw]
+    unread: list[UnreadSpans]
+    """Spans that look like an agent's and could not be read, commonest first."""
+    warnings: list[str]
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
@@ -63,6 +70,9 @@ class RunRow:
     service: str
     service_version: str | None
     task: str | None
+    request: str | None
+    conversation_id: str | None
+    user_id: str | None
     arrived_at: float | None
     duration_s: float | None
     risk: float
@@ -76,6 +86,8 @@ class RunList:
     runs: list[RunRow]
     previous: str | None
     next: str | None
+    warnings: list[str]
+    """What was not understood of the request."""
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
@@ -112,6 +124,7 @@ class Taxonomy:
     detectors: list[DetectorScore]
     """Those that people's labels have shown to be right or wrong, in all services and at any time."""
     credit: str
+    warnings: list[str]
 
 
 def overview(session: Session, scope: Scope, now: float) -> Overview:
@@ -146,6 +159,8 @@ def overview(session: Session, scope: Scope, now: float) -> Overview:
         ],
         kpi_runs=int(totals.get("runs", 0)),
         flaws=find_flaws(session, chosen, limit=5),
+        unread=[each for each in seen_since(session, chosen.since or 0) if chosen.service in (None, each.service)],
+        warnings=scope.warnings,
     )
 
 
@@ -161,40 +176,52 @@ def _empty_series(first: float, last: float) -> Series:
 def run_row(verdict: Verdict, arrived_at: float | None) -> RunRow:
     label = label_of(verdict)
     if label.outcome == "failed":
-        summary = reason_of(verdict) or None
+        why = reason_of(verdict) or None
+    elif label.muted and verdict.muted_cause:
+        why = verdict.muted_cause.summary
     elif label.outcome in ("interrupted", "incomplete"):
-        summary = None  # a fault along the way is not why it stopped
+        why = None  # a fault along the way is not why it stopped
     else:
         first = next((finding for finding in verdict.findings if finding.stability == "stable"), None)
-        summary = first.summary if first else None
+        why = first.summary if first else None
     return RunRow(
         run_id=verdict.run_id,
         service=verdict.service,
         service_version=verdict.service_version,
         task=verdict.task,
+        request=verdict.request and excerpt(verdict.request, _LONGEST_REQUEST),
+        conversation_id=verdict.conversation_id,
+        user_id=verdict.user_id,
         arrived_at=arrived_at,
         duration_s=verdict.duration_s,
         risk=verdict.risk,
-        summary=summary,
+        summary=why,
         label=label,
     )
 
 
-def run_list(session: Session, query: RunsQuery, now: float) -> RunList:
-    chosen, after, before = query.filter(now), position(query.after), position(query.before)
-    found = browse.list_runs(session, chosen, PAGE + 1, order=query.order(), after=after, before=before)
-    more = len(found) > PAGE
-    page = found[-PAGE:] if before else found[:PAGE]
+def run_list(session: Session, query: RunsQuery, now: float, *, size: int = PAGE) -> RunList:
+    chosen, terms, after, before = query.filter(now), query.terms(), position(query.after), position(query.before)
+    found = browse.list_runs(session, chosen, size + 1, terms=terms, order=query.order(), after=after, before=before)
+    more = len(found) > size
+    page = found[-size:] if before else found[:size]
     return RunList(
-        total=browse.count_runs(session, chosen),
+        total=browse.count_runs(session, chosen, terms=terms) if more or after or before else len(page),
         runs=[run_row(run.verdict, run.arrived_at) for run in page],
         previous=cursor(page[0].position) if page and (more if before else after) else None,
         next=cursor(page[-1].position) if page and (before or more) else None,
+        warnings=query.warnings,
     )
 
 
 def verdict_of(session: Session, run_id: str) -> Verdict:
+    """The start of an id will do, as lists show it."""
     verdict = get_verdict(session, run_id) or get_verdict(session, run_id.lower())
+    if verdict is None and len(run_id) in _SHORT_IDS:
+        ids = browse.ids_starting(session, run_id.lower(), 4)
+        if len(ids) > 1:
+            raise PageError(404, f"{run_id} is the start of several runs' ids, such as {listed(ids)}. Give more of it.")
+        verdict = get_verdict(session, ids[0]) if ids else None
     if verdict is None:
         raise PageError(404, f"There is no run {run_id}. It may not have arrived yet, or it may have expired.")
     return verdict
@@ -227,4 +254,4 @@ def taxonomy(session: Session, scope: Scope, now: float) -> Taxonomy:
         for mode in MODES.values()
     ]
     scores = [DetectorScore(d.detector, d.right, d.wrong, d.precision) for d in detector_precision(session)]
-    return Taxonomy(modes=modes, detectors=scores, credit=CREDIT)
+    return Taxonomy(modes=modes, detectors=scores, credit=CREDIT, warnings=scope.warnings)

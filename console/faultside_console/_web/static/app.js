@@ -1,9 +1,10 @@
-// Keeps [data-live] regions fresh and shows times in the reader's zone. The pages work without it.
+// Keeps [data-live] regions fresh, shows times in the reader's zone and copies text. The pages work without it.
 "use strict";
 
 const SHORTEST_WAIT_MS = 3000;
 const button = document.getElementById("live");
 const served = new Map(); // each region's HTML as the server sent it, by id
+const TROUBLES = { 0: "Signed out", 401: "Signed out", 403: "Signed out", 404: "No longer stored" }; // 0 is a redirect
 let paused = false;
 
 const clock = new Intl.DateTimeFormat(undefined, {
@@ -52,8 +53,12 @@ function replace(region, fresh) {
 }
 
 async function refresh() {
-  const response = await fetch(location.origin + location.pathname + location.search, { signal: AbortSignal.timeout(30000) });
-  if (!response.ok) throw new Error(response.statusText);
+  const response = await fetch(location.origin + location.pathname + location.search, {
+    headers: { "X-Requested-With": "fetch" }, // so that a refusal does not make the browser ask for a password
+    redirect: "manual", // a proxy's way to its own sign-in page
+    signal: AbortSignal.timeout(30000),
+  });
+  if (!response.ok) return TROUBLES[response.status] ?? "Offline";
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   for (const region of regions(document)) {
     const fresh = page.getElementById(region.id);
@@ -62,19 +67,21 @@ async function refresh() {
   }
   remember();
   showTimes();
+  showCopyButtons();
+  return "Live";
 }
 
 function showState(state) {
-  button.textContent = state;
+  button.textContent = state === "Signed out" ? "Sign in again" : state;
   button.dataset.state = state;
-  button.title = paused ? "Resume updates" : "Pause updates";
+  button.title = state === "Signed out" ? "The server no longer takes this token" : paused ? "Resume updates" : "Pause updates";
   button.hidden = regions(document).length === 0;
 }
 
 async function keepFresh() {
   const started = performance.now();
   if (!paused && !document.hidden) {
-    const state = await refresh().then(() => "Live", () => "Offline");
+    const state = await refresh().catch(() => "Offline");
     showState(paused ? "Paused" : state);
   }
   // A slow server is asked less often, so that open tabs cannot keep it from its real work.
@@ -83,10 +90,42 @@ async function keepFresh() {
 }
 
 function openTarget() {
-  document.querySelector(":is(li, tr):target")?.querySelector("details")?.setAttribute("open", "");
+  document.querySelector("details:target, :is(li, tr):target details")?.setAttribute("open", "");
 }
 
+function showCopyButtons() {
+  for (const copier of document.querySelectorAll("[data-copy]")) copier.hidden = false;
+}
+
+async function copy(text) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  // Over plain HTTP, only localhost has the clipboard API.
+  const give = (event) => {
+    event.clipboardData.setData("text/plain", text);
+    event.preventDefault();
+  };
+  document.addEventListener("copy", give, { once: true });
+  if (!document.execCommand("copy")) throw new Error("refused");
+}
+
+document.addEventListener("click", async ({ target }) => {
+  const copier = target.closest("[data-copy]");
+  if (!copier) return;
+  copier.dataset.name ??= copier.textContent;
+  copier.textContent = await copy(document.getElementById(copier.dataset.copy).textContent).then(() => "Copied", () => "Not copied");
+  setTimeout(() => (copier.textContent = copier.dataset.name), 2000);
+});
+
+// A closed menu has room for only the start of what a mode means.
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches(".correct select")) return;
+  const meaning = target.form.querySelector(".meaning");
+  meaning.textContent = target.selectedOptions[0].title;
+  meaning.hidden = !meaning.textContent;
+});
+
 button.addEventListener("click", () => {
+  if (button.dataset.state === "Signed out") return location.reload();
   paused = !paused;
   showState(paused ? "Paused" : "Live");
 });
@@ -100,6 +139,7 @@ addEventListener("hashchange", openTarget);
 addEventListener("load", openTarget);
 remember();
 showTimes();
+showCopyButtons();
 showState("Live");
 setInterval(showTimes, 30000);
 if (regions(document).length) setTimeout(keepFresh, SHORTEST_WAIT_MS);
