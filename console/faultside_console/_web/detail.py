@@ -92,7 +92,9 @@ def reason_of(verdict: Verdict) -> str:
     """Why a failed run failed, as far as is known."""
     cause = cause_of(verdict)
     text = cause.summary if cause else verdict.failure.quote if verdict.failure else ""
-    return text if len(text) <= _LONGEST_REASON else text[:_LONGEST_REASON] + "…"
+    if cause and cause.source == "human" and not cause.evidence and verdict.label and verdict.label.note:
+        text = verdict.label.note
+    return excerpt(text, _LONGEST_REASON)
 
 
 def _is_muted(verdict: Verdict) -> bool:

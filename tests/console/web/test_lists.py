@@ -10,14 +10,17 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from faultside_classifier._core.findings import clip
 from faultside_classifier._core.opinions import Judgement, Vote
 from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._feedback.joining import Decision, Report
 from faultside_classifier._metrics.runbook import RUNBOOK
 from faultside_classifier._repair.flaws import flaw_id
+from faultside_classifier._store import unread
 from faultside_classifier._store.feedback import FeedbackStore
 from faultside_collector._otlp import encode_protobuf
 from faultside_collector._runs import Gap
+from faultside_collector._steps import Unread
 from faultside_console._server import Server, ServerOptions
 from faultside_console._web import mount
 from tests.support.server import wait_for
@@ -89,6 +92,79 @@ def test_filters(client, seeded):
         assert ids(client, query) == expected.split(), query
         shown = [link[6:] for link in links(client.get(f"/runs?{query}")) if link.startswith("/runs/")]
         assert shown == expected.split(), query
+
+
+def test_runs_are_found_by_conversation_user_and_text_and_show_their_request(client):
+    long_id = "c" * 300
+    runs = [
+        verdict(run_id="a", conversation_id="c/1", user_id="All", request="Refund order 4471"),
+        verdict(cause(), run_id="b", conversation_id="c/1", user_id="bo", answer="All of it is refunded."),
+        verdict(run_id="c", conversation_id=clip(long_id, 200), user_id="bo", request="Thanks"),
+    ]
+    put(client.store, runs, start=time.time() - 9)
+    cases = {
+        "conversation_id=c/1": "ba",
+        f"conversation_id={long_id}": "c",
+        "user_id=bo": "cb",
+        "user_id=All": "a",
+        "user_id=b": "",
+        "q=All": "b",
+        "q=refund": "ba",
+        "q=refund&user_id=bo": "b",
+        "q=HTTP 500&outcome=ok": "",
+        "q=&user_id=&conversation_id=": "cba",
+    }
+    assert {query: "".join(ids(client, query)) for query in cases} == cases
+    page = client.get("/runs?q=4471")
+    assert "Refund order 4471" in page.text
+    assert "/conversations/c%2F1" in links(page)
+    for query in ("q=%3F%3F", "q=" + "a" * 501):
+        assert client.get(f"/api/runs?{query}").status_code == 400
+
+
+def test_a_search_is_paged_and_counted(client):
+    put(client.store, [verdict(request=f"crate {n}" if n % 2 else "hello") for n in range(110)], start=0)
+    first = client.get("/api/runs?q=crate").json()
+    second = client.get("/api/runs", params={"q": "crate", "after": first["next"]}).json()
+    assert [(page["total"], len(page["runs"])) for page in (first, second)] == [(55, 50), (55, 5)]
+
+
+def test_an_unknown_parameter_is_named(client, seeded):
+    found = client.get("/api/runs?user=bo&service=yard").json()
+    assert found["total"] == 1
+    assert found["warnings"] == ["The parameter 'user' is not known, and was ignored. Did you mean user_id?"]
+    assert client.get("/api/runs?service=yard").json()["warnings"] == []
+    for path in ("/", "/runs", "/flaws", "/taxonomy", "/api/overview", "/api/taxonomy"):
+        assert "The parameter 'zzz' is not known" in html.unescape(client.get(f"{path}?zzz=1").text), path
+
+
+def test_the_start_of_an_id_opens_its_run(client):
+    put(client.store, [verdict(run_id=f"abcdef{n}".ljust(32, "0")) for n in (1, 2)], start=0)
+    whole = "abcdef1".ljust(32, "0")
+    assert client.get("/api/runs/ABCDEF100000").json()["run_id"] == whole
+    assert client.get("/runs/abcdef1").url.path == f"/runs/{whole}"
+    assert "several runs" in client.get("/api/runs/abcdef").json()["detail"]
+    assert [client.get(f"/api/runs/{start}").status_code for start in ("abc", "abcdef", "abcdef3")] == [404] * 3
+
+
+def test_spans_that_could_not_be_read_are_told_on_the_first_page_with_or_without_runs(client):
+    kind = Unread("unknown_dialect", "spans from <acme>", "Map their attributes.")
+    with client.store.write() as session:
+        unread.count(session, {("yard", kind): 3}, time.time())
+    for _ in range(2):
+        assert "spans from &lt;acme&gt;. Map their attributes." in client.get("/").text
+        put(client.store, [verdict()], start=time.time())
+    assert [each["spans"] for each in client.get("/api/overview").json()["unread"]] == [3]
+    assert client.get("/api/overview?service=depot").json()["unread"] == []
+
+
+def test_a_muted_cause_is_shown_as_such(client):
+    muted = cause(muted=True)
+    put(client.store, [verdict(run_id="a", outcome="recovered", muted_cause=muted, findings=[muted])], start=0)
+    assert ">Muted<" in client.get("/runs").text
+    page = client.get("/runs/a")
+    assert "This run would have failed, and its cause is muted: move_crate got HTTP 500" in page.text
+    assert f"/flaws/{flaw_id(verdict(cause()))}" in links(page)
 
 
 def test_a_bad_filter_is_a_400_that_names_it(client):
