@@ -26,6 +26,7 @@ CALLS = 400
 IMPORTS = 9
 CASES = ("small", "10 KB text", "10 KB records")
 TARGETS = {"small": 1.8, "10 KB text": 2.5}
+GUARDED_TARGET = 2.2
 IMPORT_TARGET_MS = 100
 
 _WORDS = (
@@ -70,6 +71,24 @@ def set_up_faultside(exporter, **options):
     return faultside.tool, faultside.agent, faultside.flush
 
 
+def set_up_guarded(exporter):
+    """Every kind of guard is on, and none fires."""
+    import faultside
+
+    tool, agent, flush = set_up_faultside(exporter)
+    limits = {"max_calls": 10**6, "max_repeats": 10**6, "max_seconds": 10**6, "max_cost_usd": 5}
+
+    def guarded(function):
+        @agent
+        def parent():
+            faultside.constraint("Rules.", forbidden_tools=["rm"], forbidden_paths=["/etc/*"], enforce=True, **limits)
+            function()
+
+        return parent
+
+    return tool, guarded, flush
+
+
 def set_up_without_provider(exporter):
     import faultside
 
@@ -88,6 +107,7 @@ def set_up_traceloop(exporter):
 
 CONTENDERS = {
     "faultside": set_up_faultside,
+    "faultside, guards on": set_up_guarded,
     "faultside, content off": lambda exporter: set_up_faultside(exporter, capture_content=False),
     "faultside, no provider": set_up_without_provider,
     "traceloop-sdk": set_up_traceloop,
@@ -209,6 +229,8 @@ def main():
     print(f"\nA span arrived after {delay:.2f} s. With a silent server, exit took {exit_time:.2f} s.")
 
     missed = [f"{case} is over {limit}x" for case, limit in TARGETS.items() if measured["faultside"][case] > limit]
+    if measured["faultside, guards on"]["small"] > GUARDED_TARGET:
+        missed.append(f"with guards on, small is over {GUARDED_TARGET}x")
     peer = measured.get("traceloop-sdk")
     missed += [
         f"{case} costs more than the peer" for case in CASES if peer and measured["faultside"][case] > peer[case]

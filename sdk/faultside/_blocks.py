@@ -16,7 +16,7 @@ from faultside import _facts, _recording
 from faultside._content import label
 from faultside._facts import Facts
 from faultside._recording import Plan, Recording
-from faultside._state import UsageError, report
+from faultside._state import UsageError, process, report
 from faultside._target import Target, location
 from faultside._wrappers import wrap
 
@@ -42,7 +42,17 @@ class Call:
     def record(self, **facts: Unpack[Facts]) -> None:
         """Add facts to this call, as `faultside.record` does to the innermost one."""
         if self._recording:
-            self._recording.record(facts)
+            record_on(self._recording, facts)
+
+
+def record_on(call: Recording, facts: Facts) -> None:
+    call.record(facts)
+    if process.hooks and "input" in facts and call.passed is None and call.live:
+        # This is when a block's arguments become known, and the last moment at which it can be stopped.
+        call.passed, given = ((), None), facts["input"]
+        call.consult_hooks(given if isinstance(given, dict) else {"input": given})
+        if call.instead is not None:
+            call.instead()
 
 
 def run_id_of(span: trace.Span) -> str | None:
@@ -104,6 +114,12 @@ class Block:
             return Call(None)
         call = _recording.start(plan)
         if call is not None:
+            try:
+                if call.instead is not None:
+                    call.instead()
+            except BaseException as error:
+                call.fail(error)
+                raise
             self._entered.append(call)
             context.attach(call.inner)
         return Call(call)

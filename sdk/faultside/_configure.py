@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 from faultside._content import label
@@ -91,8 +91,10 @@ class Stats:
     """Tool calls outside any run, which mostly means a thread pool without `faultside.carry`."""
     errors: int
     """Errors in telemetry that were kept from the app."""
+    stopped: int = 0
+    """Calls that a guard kept from running."""
 
 
 def stats() -> Stats:
     """The SDK's own counters."""
-    return Stats(counters["exported"], counters["dropped"], counters["parentless_tools"], counters["errors"])
+    return Stats(*(counters[count.name] for count in fields(Stats)))

@@ -5,18 +5,18 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from opentelemetry import context, trace
 from opentelemetry.context import Context
 
 from faultside import _attributes as attr
-from faultside import _recording
-from faultside._blocks import run_id_of
+from faultside import _guards, _recording
+from faultside._blocks import record_on, run_id_of
 from faultside._content import label
 from faultside._facts import Facts, amount, checked, count
 from faultside._recording import Plan, Recording
-from faultside._runs import MAX_CONSTRAINTS, digest
+from faultside._runs import MAX_CONSTRAINTS, Run, digest
 from faultside._state import UsageError, report, settings, tracer
 
 _MAX_NAMES = 256
@@ -37,7 +37,7 @@ class _Approval(Recording):
 
     def record_arguments(self, arguments: object) -> None:
         if arguments is not None:
-            self.put(attr.APPROVED_ARGUMENTS, checked("arguments", _by_name, arguments))
+            self.put(attr.APPROVED_ARGUMENTS, arguments)
 
 
 class _Outcome(Recording):
@@ -48,7 +48,7 @@ class _Outcome(Recording):
 def record(**facts: Unpack[Facts]) -> None:
     """Add facts that a decorator cannot see to the innermost open call. Outside any call, it does nothing."""
     if call := _recording.current():
-        call.record(facts)
+        record_on(call, facts)
 
 
 def run_id() -> str | None:
@@ -69,10 +69,17 @@ def constraint(
     max_tokens: int | None = None,
     max_cost_usd: float | None = None,
     max_seconds: float | None = None,
+    max_repeats: int | None = None,
+    require_approval: bool | None = None,
+    enforce: bool | Literal["refuse"] = False,
 ) -> None:
     """Declare a rule that the current agent must keep. Give `text` as the model is told it.
 
     Compactions are checked for the text. The keywords make the rule checkable against what the agent does.
+
+    With `enforce=True`, the decorated call that would break it raises `Stopped` instead of running. With
+    `enforce="refuse"`, a tool returns a refusal that the model can read. `require_approval` stops an irreversible tool
+    that nobody has approved, and is the default for an enforced constraint with nothing else to check.
     """
     fields: _Fields = {
         "id": (label, id),
@@ -85,16 +92,30 @@ def constraint(
         "max_tokens": (count, max_tokens),
         "max_cost_usd": (amount, max_cost_usd),
         "max_seconds": (amount, max_seconds),
+        "max_repeats": (count, max_repeats),
     }
-    if call := _start(_Constraint, attr.CONSTRAINT, fields):
-        call.record({"input": text})
+    checks = [name for name, (_, value) in fields.items() if value is not None and name not in ("id", "critical")]
+    if require_approval is None:
+        require_approval = bool(enforce) and not checks
+    fields |= {"require_approval": (bool, require_approval or None), "enforce": (_enforcement, enforce or None)}
+    try:
+        run, given = _checked(_Constraint, fields)
+        if run is None:
+            return
         if isinstance(text, str):
-            key = b"" if settings.capture_content else call.run.key
-            derived = digest(text.encode("utf-8", "replace"), 4, key).hex()
-            name = call.known(attr.CONSTRAINT + "id") or call.attributes.setdefault(attr.CONSTRAINT + "id", derived)
-            if len(call.run.constraints) < MAX_CONSTRAINTS:
-                call.run.constraints[name] = text[:_MAX_CONSTRAINT]
-        call.close()
+            key = b"" if settings.capture_content else run.key
+            name = given.setdefault("id", digest(text.encode("utf-8", "replace"), 4, key).hex())
+            if len(run.constraints) < MAX_CONSTRAINTS:
+                run.constraints[name] = text[:_MAX_CONSTRAINT]
+        if enforce:
+            limits = {check: given[check] for check in checks if check != "required_steps"}
+            rule = str(text)[:_MAX_CONSTRAINT]
+            guard = _guards.Guard(given.get("id") or label(rule), rule, enforce == "refuse", require_approval, **limits)
+            _guards.enforce(guard, run, _recording.current())
+    except Exception as error:
+        report(error)
+    else:
+        _emit(_Constraint, attr.CONSTRAINT, given, {"input": text})
 
 
 def approval(
@@ -109,9 +130,16 @@ def approval(
     `arguments` are those that the person saw, by name or as the model's JSON.
     """
     fields: _Fields = {"action": (_name, action), "granted": (bool, bool(granted)), "approver": (label, approver)}
-    if call := _start(_Approval, attr.APPROVAL, fields):
-        call.record({"arguments": arguments})
-        call.close()
+    try:
+        run, given = _checked(_Approval, fields)
+        if run is None:
+            return
+        by_name = None if arguments is None else checked("arguments", _by_name, arguments)
+        _guards.note_approval(run, given.get("action"), bool(granted), by_name)
+    except Exception as error:
+        report(error)
+    else:
+        _emit(_Approval, attr.APPROVAL, given, {"arguments": by_name})
 
 
 def outcome(success: bool, *, score: float | None = None, note: str | None = None, run_id: str | None = None) -> None:
@@ -124,10 +152,12 @@ def outcome(success: bool, *, score: float | None = None, note: str | None = Non
         # In a trace of its own, or it would become part of whichever run is current.
         token = context.attach(_always_sampled())
     try:
-        if call := _start(_Outcome, attr.OUTCOME, fields):
-            if note is not None:
-                call.record({"input": note})
-            call.close()
+        run, given = _checked(_Outcome, fields)
+    except Exception as error:
+        report(error)
+    else:
+        if run is not None:
+            _emit(_Outcome, attr.OUTCOME, given, {} if note is None else {"input": note})
     finally:
         if token is not None:
             context.detach(token)
@@ -141,23 +171,32 @@ def _always_sampled() -> Context:
     return trace.set_span_in_context(trace.NonRecordingSpan(parent), Context())
 
 
-def _start(kind: type[Recording], prefix: str, fields: _Fields) -> Recording | None:
-    try:
-        if tracer() is None:
-            return None
-        if "run_id" not in fields and not trace.get_current_span().get_span_context().is_valid:
-            remedy = "pass run_id=" if kind is _Outcome else "call it inside an agent"
-            raise UsageError(f"{kind.kind}() was called outside a run, and is not recorded: {remedy}")
-        attributes = {attr.KIND: kind.kind, attr.EDGE: kind.edge}
-        attributes |= {attr.CALLEE_KIND: kind.edge.removeprefix("model-"), attr.CALLEE_NAME: kind.kind}
-        for name, (convert, value) in fields.items():
-            if value is not None:
-                attributes[prefix + name] = checked(name, convert, value)
-    except Exception as error:
-        report(error)
-        return None
-    call = _recording.start(Plan(kind, kind.kind, attributes))
-    return call if call and call.live else None
+def _checked(kind: type[Recording], fields: _Fields) -> tuple[Run | None, dict[str, Any]]:
+    """The current run, and the fields that were given. No run if nothing is traced and no agent is open."""
+    span = trace.get_current_span()
+    trace_id = span.get_span_context().trace_id
+    if not trace_id and _recording.current() is None:
+        if tracer() is None and not fields.get("enforce", (None, None))[1]:
+            return None, {}
+        remedy = "pass run_id=" if kind is _Outcome else "call it inside an agent"
+        raise UsageError(f"{kind.kind}() was called outside a run, and has no effect: {remedy}")
+    given = {name: checked(name, convert, value) for name, (convert, value) in fields.items() if value is not None}
+    return _recording.run_in(context.get_current(), trace_id, register=span.is_recording()), given
+
+
+def _emit(kind: type[Recording], prefix: str, given: dict[str, Any], facts: dict[str, object]) -> None:
+    attributes = {attr.KIND: kind.kind, attr.EDGE: kind.edge}
+    attributes |= {attr.CALLEE_KIND: kind.edge.removeprefix("model-"), attr.CALLEE_NAME: kind.kind}
+    attributes |= {prefix + name: value for name, value in given.items()}
+    if call := _recording.start(Plan(kind, kind.kind, attributes)):
+        call.record(facts)
+        call.close()
+
+
+def _enforcement(value: Any) -> bool:
+    if isinstance(value, str) and value != "refuse":
+        raise ValueError('True, False or "refuse"')
+    return True
 
 
 def _name(value: Any) -> str:

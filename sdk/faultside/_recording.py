@@ -6,8 +6,9 @@ No method that the wrappers use lets an error of ours out, except in strict mode
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 from opentelemetry import context, trace
@@ -30,6 +31,7 @@ IDENTITY = context.create_key("faultside-identity")
 (_SPAN,) = trace.set_span_in_context(trace.INVALID_SPAN, Context())
 """Knowing its key saves copying the context three times for each call."""
 
+_NO_TRACER = trace.NoOpTracer()
 _LABELS = ("conversation_id", "user_id", "task", "variant")
 _COMMON_FACTS = frozenset({"input", "output", "error", "status", "deadline", *_LABELS})
 _MAX_ERROR_BYTES = 2_000
@@ -62,24 +64,36 @@ def caller_attributes(outer: Context) -> Any:
 
 
 def start(plan: Plan, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None) -> Recording | None:
-    """Start a call's span, without making it current. None if there is nothing to record it with."""
+    """Start a call's span, without making it current. None if nothing would record it and nothing could stop it."""
     try:
         active = tracer()
-        if active is None:
+        if active is None and not (plan.kind.holds_guards or (process.hooks and current())):
             return None
-        call = plan.kind(plan, active)
+        call = plan.kind(plan, active or _NO_TRACER)
     except Exception as error:
         report(error)
         return None
+    arguments = None
     if call.live and plan.target is not None:
         try:
             call.passed = args, kwargs
-            call.begin(plan.target.arguments(args, kwargs or {}))
+            call.begin(arguments := plan.target.arguments(args, kwargs or {}))
         except Exception as error:
             if settings.strict:
                 call.close()
             report(error)
+    if process.hooks:
+        call.consult_hooks(arguments)
     return call
+
+
+def run_in(outer: Context, trace_id: int, *, register: bool) -> Run:
+    """The run that a span belongs to. One that is not recorded is known only to the calls beneath it."""
+    parent: Any = outer.get(CALL)
+    if parent is not None and parent.run.trace_id == trace_id:
+        run: Run = parent.run
+        return run
+    return run_of(trace_id) if register else runs.get(trace_id) or Run(trace_id)
 
 
 class Recording:
@@ -94,6 +108,8 @@ class Recording:
     text_keys: ClassVar[Mapping[str, str]] = {}
     """Where a value's text goes, if the conventions have a name for it."""
     reads_returned_errors: ClassVar[bool] = False
+    holds_guards: ClassVar[bool] = False
+    """It is opened even with no provider, since a constraint that is enforced within it needs a place."""
 
     # Defaults live on the class, so that an ordinary call does not pay for setting them.
     failure: Failure | None = None
@@ -103,7 +119,12 @@ class Recording:
     """A generator or stream that waits for its consumer."""
     resumed = False
     last_beat_ns = 0
-    run: Run
+    guards: Mapping[str, Any] = MappingProxyType({})
+    admitted = False
+    """The guards have counted it."""
+    instead: Callable[[], Any] | None = None
+    """Runs in place of the body."""
+    closing: Callable[[], None] | None = None
 
     def __init__(self, plan: Plan, active: trace.Tracer) -> None:
         outer = context.get_current()
@@ -117,11 +138,10 @@ class Recording:
         self.start_ns = time.time_ns()
         self.span = active.start_span(plan.span_name, outer, self.span_kind, self.declared, start_time=self.start_ns)
         self.inner = Context({**outer, _SPAN: self.span, CALL: self})
-        self.live = self.span.is_recording()
+        recorded = self.span.is_recording()
+        self.run = run = run_in(outer, self.span.get_span_context().trace_id, register=recorded)
+        self.live = recorded or (run.guards is not None and run.guards.enforcing)
         if self.live:
-            trace_id = self.span.get_span_context().trace_id
-            joins = parent is not None and parent.live and parent.run.trace_id == trace_id
-            self.run = parent.run if joins else run_of(trace_id)
             next(self.run.spans)
             self.opened()
             _heartbeat.watch(self)
@@ -192,6 +212,22 @@ class Recording:
 
     def finish(self) -> None:
         """Last additions, once everything else is known."""
+
+    def consult_hooks(self, arguments: dict[str, Any] | None) -> None:
+        for hook in process.hooks:
+            try:
+                if self.instead is None:
+                    hook(self, arguments)
+            except Exception as error:
+                report(error)
+
+    def answer_with(self, instead: Callable[[], Any], *, awaited: bool = False) -> None:
+        """Keep the body from running. A `with` block's can be kept from running only by an exception."""
+
+        async def later() -> Any:
+            return instead()
+
+        self.instead = later if awaited else instead
 
     def record(self, facts: Mapping[str, Any]) -> None:
         for name, value in facts.items() if self.live else ():
@@ -268,10 +304,12 @@ class Recording:
                 if self.parent is None:
                     self._count_spans()
                 self.write(self.span, self.attributes)
+                if self.closing is not None:
+                    self.closing()
             finally:
                 # The context refers back to us and the failure holds frames: neither should wait for the collector.
                 self.inner = self.outer
-                self.failure = self.passed = None
+                self.failure = self.passed = self.instead = self.closing = None
                 self.span.end()
         except Exception as error:
             report(error)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+from typing import Any
 
 from faultside._state import FINGERPRINT_KEY_VARIABLE, settings
 
@@ -26,7 +27,7 @@ def key_for(purpose: bytes) -> bytes:
 
 
 class Run:
-    __slots__ = ("_conversation", "_key", "constraints", "countable", "spans", "trace_id")
+    __slots__ = ("_conversation", "_key", "constraints", "countable", "guards", "spans", "trace_id")
 
     def __init__(self, trace_id: int) -> None:
         self.trace_id = trace_id
@@ -35,6 +36,8 @@ class Run:
         self.countable = True
         """False once the trace may have gone on in another process."""
         self.constraints: dict[str, str] = {}
+        self.guards: Any = None
+        """A `RunGuards`, from the first approval or enforced constraint on."""
         self._key = self._conversation = b""
 
     @property

@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from opentelemetry import trace
 
@@ -45,6 +46,11 @@ class Process:
     """The longest attribute that the provider has been seen to keep whole."""
     provider: object = None
     tracer: trace.Tracer | None = None
+    hooks: tuple[Callable[[Any, dict[str, Any] | None], None], ...] = ()
+    """Guards and replay. Each sees a call and its arguments before its body runs, and may `answer_with` something else.
+
+    A `with` block is seen twice: with None as it is entered, and again when it is told its input.
+    """
 
 
 settings = Settings()

@@ -15,7 +15,7 @@ _JSON_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "bo
 
 
 class Target:
-    __slots__ = ("_positional", "_rest", "_signature", "_skip", "location", "name", "owner")
+    __slots__ = ("_positional", "_rest", "_signature", "defaults", "is_async", "is_method", "location", "name", "owner")
 
     def __init__(self, function: Callable[..., Any]) -> None:
         source = _source(function)
@@ -27,8 +27,11 @@ class Target:
             self._signature = None
         parameters = self._signature.parameters.values() if self._signature else ()
         names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        self._skip = 1 if names[:1] in (["self"], ["cls"]) else 0
-        self._positional = names[self._skip :]
+        self.is_method = names[:1] in (["self"], ["cls"])
+        self.is_async = inspect.iscoroutinefunction(inspect.unwrap(source))
+        """Even behind a plain decorator."""
+        self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._positional = names[self.is_method :]
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
         scope = str(getattr(source, "__qualname__", "")).split(".")
         self.owner = scope[-2] if len(scope) > 1 and scope[-2] != "<locals>" else None
@@ -36,7 +39,7 @@ class Target:
 
     def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The arguments that were passed, by name. Several times quicker than `Signature.bind`, and it never raises."""
-        if self._skip:
+        if self.is_method:
             args = args[1:]
         named = dict(zip(self._positional, args))  # noqa: B905 (the keyword doubles the cost)
         if len(args) > len(named):

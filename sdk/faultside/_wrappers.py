@@ -69,7 +69,7 @@ def _plain(function: Function, plan: Plan) -> Function:
             return function(*args, **kwargs)
         token = attach(call.inner)
         try:
-            result = function(*args, **kwargs)
+            result = function(*args, **kwargs) if call.instead is None else call.instead()
         except BaseException as error:
             call.fail(error)
             raise
@@ -90,9 +90,26 @@ def _coroutine(function: Function, plan: Plan) -> Function:
         call = start(plan, args, kwargs)
         if call is None:
             return await function(*args, **kwargs)
+        if (instead := call.instead) is not None:
+            return await _await(call, lambda: _awaited(instead))
         return await _await(call, lambda: function(*args, **kwargs))
 
     return wrapper
+
+
+async def _awaited(instead: Function) -> Any:
+    result = instead()
+    return await result if type(result) is CoroutineType else result
+
+
+def _yielded(instead: Function) -> Generator[Any, Any, Any]:
+    items = instead()
+    yield from [items] if isinstance(items, str) else items
+
+
+async def _yielded_later(instead: Function) -> AsyncGenerator[Any, Any]:
+    for item in _yielded(instead):
+        yield item
 
 
 async def _await(call: Recording, begin: Callable[[], Awaitable[Any]]) -> Any:
@@ -140,7 +157,7 @@ def _generator(function: Function, plan: Plan) -> Function:
             return (yield from function(*args, **kwargs))
         body = Resumable(call)
         with body:
-            generator = function(*args, **kwargs)
+            generator = function(*args, **kwargs) if call.instead is None else _yielded(call.instead)
         resume, value = generator.send, None
         while True:
             try:
@@ -160,9 +177,10 @@ def _generator(function: Function, plan: Plan) -> Function:
 
 def _async_generator(function: Function, plan: Plan) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        body = Resumable(start(plan, args, kwargs))
+        call = start(plan, args, kwargs)
+        body = Resumable(call)
         with body:
-            generator = function(*args, **kwargs)
+            generator = _yielded_later(call.instead) if call and call.instead else function(*args, **kwargs)
         step = _first_step(generator)
         while True:
             try:

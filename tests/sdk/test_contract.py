@@ -24,7 +24,19 @@ EVENTS = ["constraint", "approval", "outcome"]
 
 
 def test_the_public_names():
-    others = ["Call", "Stats", "carrier", "carry", "configure", "flush", "record", "resume", "run_id", "stats"]
+    others = [
+        "Call",
+        "Stats",
+        "Stopped",
+        "carrier",
+        "carry",
+        "configure",
+        "flush",
+        "record",
+        "resume",
+        "run_id",
+        "stats",
+    ]
     assert sorted(faultside.__all__) == sorted(KINDS + EVENTS + others)
     modules = [path.stem for path in Path(faultside.__file__).parent.glob("[a-z]*.py")]
     assert modules == ["testing"]

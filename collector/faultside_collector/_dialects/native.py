@@ -56,6 +56,7 @@ def read_native(span: Span) -> Step:
         output=_content(attributes, attr.OUTPUT, attr.TOOL_RESULT),
         user_id=text_of(attributes, attr.USER_ID) or fields.get("user_id"),
         alters=_strings(attributes, attr.ALTERS),
+        stopped_by=text_of(attributes, attr.STOPPED_BY),
         task=text_of(attributes, attr.TASK),
         variant=text_of(attributes, attr.VARIANT),
         location=f"{file}:{line}" if file and line else file,
@@ -279,6 +280,8 @@ def _constraint(attributes: Attributes, fields: Fields) -> Step:
         max_tokens=count_of(attributes, prefix + "max_tokens"),
         max_cost_usd=number_of(attributes, prefix + "max_cost_usd"),
         max_seconds=number_of(attributes, prefix + "max_seconds"),
+        max_repeats=count_of(attributes, prefix + "max_repeats"),
+        enforce=attributes.get(prefix + "enforce") is True,
         critical=attributes.get(prefix + "critical") is True,
     )
 

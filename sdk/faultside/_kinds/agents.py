@@ -23,6 +23,7 @@ class AgentCall(Recording):
     edge = "model-owner"
     operation = "invoke_agent"
     facts = frozenset({"limit_hit"})
+    holds_guards = True
 
     @classmethod
     def declare(cls, name: str, target: Target | None, options: dict[str, Any]) -> dict[str, Any]:
