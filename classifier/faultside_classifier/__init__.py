@@ -1,8 +1,10 @@
-"""Classifies agent runs. The names here are what a detector of your own needs; see docs/settings.md."""
+"""Classifies agent runs. The names here are what a detector or a dialect of your own needs; see docs/settings.md."""
 
 from faultside_classifier._core.detector import Hit, detector
 from faultside_classifier._core.verdict import Finding, Verdict
+from faultside_collector._dialects.dialect import dialect
 from faultside_collector._runs import Agent, Call, Compaction, Handoff, Run, Turn
+from faultside_collector._spans import Span
 from faultside_collector._steps import (
     AgentStep,
     Content,
@@ -29,10 +31,12 @@ __all__ = [
     "ModelStep",
     "RemoteStep",
     "Run",
+    "Span",
     "Step",
     "ToolStep",
     "Turn",
     "Verdict",
     "VerifierStep",
     "detector",
+    "dialect",
 ]

@@ -1,4 +1,4 @@
-"""The settings file, and detectors that other packages add."""
+"""The settings file, and the detectors and dialects that other packages add."""
 
 import difflib
 import json
@@ -12,7 +12,7 @@ from datetime import UTC, date, datetime
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -22,8 +22,13 @@ from faultside_classifier._core.detectors import BUILT_IN
 from faultside_classifier._core.settings import Mute, Price, Settings, Tuning
 from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._repair.flaws.status import Statuses, from_settings
+from faultside_collector._dialects import mapping, use_translations
+from faultside_collector._dialects.dialect import Translation
 
 ENTRY_POINT_GROUP = "faultside.detectors"
+DIALECTS_GROUP = "faultside.dialects"
+
+_Plugin = TypeVar("_Plugin", Detector, Translation)
 
 
 class ConfigError(ValueError):
@@ -31,9 +36,14 @@ class ConfigError(ValueError):
 
 
 def load_classifier(settings_file: str | os.PathLike[str] | None = None, *, risk: Risk | None = None) -> Classifier:
-    """The classifier as every command uses it: installed plugins, and the file's settings. Raises ConfigError."""
+    """The classifier as every command uses it: installed plugins, and the file's settings. Raises ConfigError.
+
+    From then on, this process also reads spans through the user's dialects.
+    """
     plugins = load_plugins()
     settings = load_settings(settings_file, [*BUILT_IN, *plugins]) if settings_file else Settings()
+    dialects = [each for entry in _entries(DIALECTS_GROUP) for each in _load(entry, Translation, "@dialect")]
+    use_translations([*dialects, *settings.dialects])
     classifier = Classifier(settings, plugins=plugins, risk=risk)
     if settings.mutes:
         classifier.muted = Statuses.of(from_settings(settings.mutes), time.time())
@@ -44,9 +54,9 @@ def load_plugins() -> tuple[Detector, ...]:
     """A broken plugin stops the start: carrying on without its findings would look like good health."""
     owners = {detector.name: "faultside" for detector in BUILT_IN}
     plugins: list[Detector] = []
-    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
-        plugin = f"the plugin {entry.name} ({entry.value})"
-        for detector in _load(entry, plugin):
+    for entry in _entries(ENTRY_POINT_GROUP):
+        plugin = _named(entry)
+        for detector in _load(entry, Detector, "@detector"):
             if detector in plugins or detector in BUILT_IN:
                 continue
             if detector.name in owners:
@@ -56,17 +66,26 @@ def load_plugins() -> tuple[Detector, ...]:
     return tuple(plugins)
 
 
-def _load(entry: EntryPoint, plugin: str) -> list[Detector]:
+def _entries(group: str) -> list[EntryPoint]:
+    return sorted(entry_points(group=group), key=lambda entry: entry.name)
+
+
+def _named(entry: EntryPoint) -> str:
+    return f"the plugin {entry.name} ({entry.value})"
+
+
+def _load(entry: EntryPoint, kind: type[_Plugin], decorator: str) -> list[_Plugin]:
+    plugin = _named(entry)
     try:
         loaded = entry.load()
     except Exception as error:
         raise ConfigError(f"{plugin} does not load: {type(error).__name__}: {error}") from error
     if isinstance(loaded, ModuleType):
-        loaded = [value for value in vars(loaded).values() if isinstance(value, Detector)]
-    detectors = list(loaded) if isinstance(loaded, list | tuple) else [loaded]
-    if not detectors or not all(isinstance(detector, Detector) for detector in detectors):
-        raise ConfigError(f"{plugin} must name a function under @detector, a list of them, or a module that has some")
-    return detectors
+        loaded = [value for value in vars(loaded).values() if isinstance(value, kind)]
+    found = list(loaded) if isinstance(loaded, list | tuple) else [loaded]
+    if not found or not all(isinstance(each, kind) for each in found):
+        raise ConfigError(f"{plugin} must name a function under {decorator}, a list of them, or a module that has some")
+    return found
 
 
 class _Table(BaseModel):
@@ -96,11 +115,18 @@ class _Service(_Table):
     detectors: dict[str, dict[str, Any]] = {}
 
 
+class _Dialect(_Table):
+    attributes: dict[str, Any]
+    operations: dict[str, Any] = {}
+    scope: str = ""
+
+
 class _File(_Service):
     version: Literal[1] = 1
     services: dict[str, _Service] = {}
     prices: dict[str, _Price] = {}
     mutes: list[_Mute] = []
+    dialects: dict[str, _Dialect] = {}
 
 
 def load_settings(path: str | os.PathLike[str], detectors: Iterable[Detector]) -> Settings:
@@ -130,7 +156,26 @@ def parse_settings(text: str, detectors: Iterable[Detector]) -> Settings:
         sla_seconds=file.sla_seconds or Settings().sla_seconds,
         service_sla_seconds={name: table.sla_seconds for name, table in file.services.items() if table.sla_seconds},
         mutes=tuple(_mute(table, f"mutes.{place}") for place, table in enumerate(file.mutes)),
+        dialects=tuple(_dialect(table, _key(["dialects", name])) for name, table in file.dialects.items()),
     )
+
+
+def _dialect(table: _Dialect, key: str) -> Translation:
+    for name, source in (*table.attributes.items(), *table.operations.items()):
+        if not source or not isinstance(source, str):
+            raise ConfigError(f'{key}: {name} should be a string; a name with a dot needs quotes, as in "user.id"')
+    if not table.attributes:
+        raise ConfigError(f"{key}.attributes is empty")
+    for name in table.attributes:
+        if name not in mapping.TARGETS:
+            hint = _hint(name, mapping.TARGETS) or "; put the standard name on the left, and yours on the right"
+            raise ConfigError(f"{key}.attributes: {name!r} is not an attribute that can be mapped{hint}")
+    for meaning in table.operations.values():
+        if meaning not in mapping.OPERATIONS:
+            raise ConfigError(f"{key}.operations: {meaning!r} is not an operation{_hint(meaning, mapping.OPERATIONS)}")
+    if table.operations and mapping.OPERATION not in table.attributes:
+        raise ConfigError(f'{key}.operations needs "{mapping.OPERATION}" in {key}.attributes')
+    return mapping.mapped(table.attributes, table.operations, table.scope)
 
 
 def _mute(table: _Mute, key: str) -> Mute:
@@ -152,7 +197,8 @@ def _explain(error: Mapping[str, Any]) -> str:
         quoted = _key([place[0], f"{place[1]}.{place[2]}"])
         return f"{_key(place)} is not a setting; a name with a dot needs quotes, as in [{quoted}]"
     if error["type"] == "extra_forbidden":
-        table = _File if len(place) == 1 else {"prices": _Price, "mutes": _Mute}.get(place[0], _Service)
+        tables: dict[str, type[_Table]] = {"prices": _Price, "mutes": _Mute, "dialects": _Dialect}
+        table = _File if len(place) == 1 else tables.get(place[0], _Service)
         return f"{_key(place)} is not a setting{_hint(place[-1], table.model_fields)}"
     if error["type"] == "missing":
         return f"{_key(place)} is missing"

@@ -3,6 +3,7 @@
 pytest_plugins = ["faultside_classifier.testing"]
 """
 
+import os
 from collections.abc import Generator, Iterable, Iterator
 
 import pytest
@@ -10,7 +11,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 
 from faultside.testing import Capture, capture
-from faultside_classifier._core.classifier import Classifier
+from faultside_classifier._config import load_classifier
 from faultside_classifier._core.verdict import Finding, Verdict
 from faultside_collector._assembly import assemble, is_agent_step
 from faultside_collector._dialects import read_step
@@ -22,13 +23,16 @@ __all__ = ["Guard", "faultside_guard", "verdicts"]
 _GUARD = pytest.StashKey["Guard"]()
 
 
-def verdicts(spans: Iterable[ReadableSpan]) -> list[Verdict]:
-    """The verdict on each run in these spans, in order of start: the same that the server would give."""
+def verdicts(spans: Iterable[ReadableSpan], *, settings: str | os.PathLike[str] | None = None) -> list[Verdict]:
+    """The verdict on each run in these spans, in order of start: the same that the server would give.
+
+    Installed plugins apply, and so does the settings file: `settings`, or else the one in FAULTSIDE_SETTINGS.
+    """
+    classifier = load_classifier(settings or os.environ.get("FAULTSIDE_SETTINGS"))
     traces: dict[str, list[Step]] = {}
     decoded = decode_protobuf(encode_spans(list(spans)).SerializeToString())
     for span in sorted(decoded, key=lambda span: span.start_ns):
         traces.setdefault(span.trace_id, []).append(read_step(span))
-    classifier = Classifier()
     runs = (assemble(run_id, steps) for run_id, steps in traces.items() if any(map(is_agent_step, steps)))
     return [classifier.verdict(run) for run in runs]
 

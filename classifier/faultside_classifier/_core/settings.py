@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from faultside_collector._dialects.dialect import Translation
+
 
 @dataclass(slots=True, frozen=True)
 class Tuning:
@@ -42,3 +44,4 @@ class Settings:
     sla_seconds: float = 60.0
     service_sla_seconds: Mapping[str, float] = field(default_factory=dict)
     mutes: tuple[Mute, ...] = ()
+    dialects: tuple[Translation, ...] = ()

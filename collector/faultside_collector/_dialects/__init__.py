@@ -1,29 +1,61 @@
 """Reads a span from any instrumentation into a typed step. Framework names stop here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from importlib import import_module
+from pkgutil import iter_modules
 
 from faultside_collector._dialects.common import base_fields
 from faultside_collector._dialects.cut import distrust_content
-from faultside_collector._dialects.genai import read_genai
+from faultside_collector._dialects.dialect import Dialect, Rank, Translation
 from faultside_collector._dialects.native import read_native
-from faultside_collector._dialects.openinference import read_openinference
-from faultside_collector._dialects.remote import read_mcp, read_remote
 from faultside_collector._otlp.shrink import CUT_ATTRIBUTE
 from faultside_collector._spans import Span
 from faultside_collector._steps import Step
 
+BUILT_IN: dict[str, Dialect] = {
+    module.name: value
+    for module in iter_modules(__path__)
+    for value in vars(import_module(f"{__name__}.{module.name}")).values()
+    if isinstance(value, Dialect)
+}
+"""By the name of the module."""
+BUILT_IN["native"] = Dialect(read_native, ("faultside.kind",), rank=Rank.NATIVE)
+
+_IN_ORDER = sorted(BUILT_IN.values(), key=lambda dialect: dialect.rank)
+_translations: list[Translation] = []
+
+
+def use_translations(translations: Iterable[Translation]) -> None:
+    """Sets the user's own dialects for this process, so that files, the stream and stored runs are read alike."""
+    _translations[:] = translations
+
 
 def read_step(span: Span) -> Step:
-    attributes = span.attributes
-    if "faultside.kind" in attributes:
-        step = read_native(span)
-    elif "openinference.span.kind" in attributes:
-        step = read_openinference(span)
-    elif "mcp.method.name" in attributes and (call := read_mcp(span)):
-        step = call
-    else:
-        step = read_genai(span) or read_remote(span) or Step(**base_fields(span))
-    return distrust_content(step) if CUT_ATTRIBUTE in attributes else step
+    for translation in _translations:
+        span = translation.applied(span)
+    step = _read(span)
+    return distrust_content(step) if CUT_ATTRIBUTE in span.attributes else step
+
+
+def _read(span: Span) -> Step:
+    attributes, declined = span.attributes, None
+    for mark, read in _readers(span.scope):
+        if (mark is None or mark in attributes) and read is not declined:
+            if step := read(span):
+                return step
+            declined = read
+    return Step(**base_fields(span))
+
+
+@lru_cache(maxsize=256)
+def _readers(scope: str) -> list[tuple[str | None, Callable[[Span], Step | None]]]:
+    """Each reader in turn, with an attribute that calls for it, or with None where the scope does."""
+    return [
+        (mark, dialect.read)
+        for dialect in _IN_ORDER
+        for mark in ((None,) if scope.startswith(dialect.scopes) else dialect.attributes)
+    ]
 
 
 def step_of(span: Span, on_error: Callable[[Span, Exception], None] | None = None) -> Step:

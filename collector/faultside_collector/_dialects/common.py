@@ -5,14 +5,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from faultside_collector._messages import content
+from faultside_collector._messages import finish_reason as finish_reason
 from faultside_collector._spans import STATUS_ERROR, Span
-from faultside_collector._steps import UNRECORDED, Content, Error, Evaluation, Status, Usage
-from faultside_collector._values import to_text
+from faultside_collector._steps import Error, Evaluation, Status, Usage
 
 Attributes = Mapping[str, Any]
 
-# What instrumentations write in place of content. These compare equal, so taken as text they would fake a loop.
-_PLACEHOLDERS = frozenset({"__REDACTED__", "[REDACTED]", "<redacted>"})
 _PAUSES = frozenset({"GraphInterrupt", "NodeInterrupt", "InterruptException", "ApprovalRequired", "CallDeferred"})
 # A guardrail that turns a request away stops the run on purpose.
 _CANCELLATIONS = frozenset({"CancelledError", "KeyboardInterrupt", "AbortError", "InputGuardrailTripwireTriggered"})
@@ -63,25 +62,10 @@ def count_of(attributes: Attributes, *names: str) -> int | None:
     return int(number) if number is not None and 0 <= number < _MAX_COUNT else None
 
 
-def content(value: object) -> Content:
-    if isinstance(value, str):
-        return UNRECORDED if len(value) < 16 and value in _PLACEHOLDERS else Content(value)
-    return UNRECORDED if value is None else Content(to_text(value))
-
-
 def usage(input_tokens: int | None, output_tokens: int | None, cached: int | None, cost: float | None) -> Usage | None:
     if input_tokens is None and output_tokens is None and cost is None:
         return None
     return Usage(input_tokens or 0, output_tokens or 0, cached or 0, cost if cost is None or cost >= 0 else None)
-
-
-def finish_reason(value: object) -> str | None:
-    if isinstance(value, list | tuple):
-        value = value[0] if value else None
-    if not isinstance(value, str):
-        return None
-    value = value.lower()
-    return "length" if value in ("max_tokens", "max_output_tokens", "model_length") else value
 
 
 def http_status_in(text: str) -> int | None:

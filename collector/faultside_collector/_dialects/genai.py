@@ -6,19 +6,22 @@ from faultside_collector._dialects import langchain
 from faultside_collector._dialects.common import (
     Attributes,
     base_fields,
-    content,
     count_of,
-    finish_reason,
     number_of,
     text_of,
     unflatten,
     usage,
 )
-from faultside_collector._dialects.messages import (
+from faultside_collector._dialects.dialect import Dialect, Rank
+from faultside_collector._messages import (
     as_reply,
     block_text,
+    content,
+    finish_reason,
     read_message,
     read_messages,
+    read_request,
+    read_response,
     read_system,
     read_tools,
 )
@@ -94,7 +97,7 @@ def _flattened(attributes: Attributes, prefix: str) -> list[Message]:
 
 def _input_messages(span: Span, attributes: Attributes) -> list[Message] | None:
     if "gen_ai.input.messages" in attributes:
-        messages = read_messages(attributes["gen_ai.input.messages"])
+        messages = read_request(attributes["gen_ai.input.messages"]).messages
     elif "gen_ai.prompt.0.role" in attributes:
         messages = _flattened(attributes, "gen_ai.prompt")
     else:
@@ -109,7 +112,7 @@ def _input_messages(span: Span, attributes: Attributes) -> list[Message] | None:
 
 def _reply(span: Span, attributes: Attributes) -> Message | None:
     if "gen_ai.output.messages" in attributes:
-        return as_reply(read_messages(attributes["gen_ai.output.messages"]))
+        return read_response(attributes["gen_ai.output.messages"]).reply
     if "gen_ai.completion.0.role" in attributes:
         return as_reply(_flattened(attributes, "gen_ai.completion"))
     if choice := _choice(span):
@@ -246,3 +249,10 @@ def _memory(span: Span, operation: str) -> MemoryStep:
         output=UNRECORDED if write else records,
         hit=None if write or count is None else count > 0,
     )
+
+
+DIALECT = Dialect(
+    read_genai,
+    ("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind", "gen_ai.request.model"),
+    rank=Rank.FALLBACK,
+)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from faultside_collector._dialects.common import content, text_of
-from faultside_collector._dialects.messages import block_text, read_message
+from faultside_collector._dialects.common import text_of
+from faultside_collector._messages import block_text, content, read_message
 from faultside_collector._steps import Content, Message, ToolRequest
 from faultside_collector._values import parse_json
 

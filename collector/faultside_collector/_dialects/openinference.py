@@ -8,17 +8,18 @@ from faultside_collector._dialects import langchain
 from faultside_collector._dialects.common import (
     Attributes,
     base_fields,
-    content,
     count_of,
-    finish_reason,
     number_of,
     text_of,
     unflatten,
     usage,
 )
-from faultside_collector._dialects.messages import (
+from faultside_collector._dialects.dialect import Dialect, Rank
+from faultside_collector._messages import (
     ANSWER_TOOL,
     as_reply,
+    content,
+    finish_reason,
     read_message,
     read_messages,
     read_tools,
@@ -180,3 +181,6 @@ def _prose(attributes: Attributes, side: str) -> Content:
     if isinstance(value, str) and value.startswith('{"task"'):
         return content(_object(value).get("task"))
     return content(None if isinstance(value, str) and value.startswith('{"messages"') else value)
+
+
+DIALECT = Dialect(read_openinference, ("openinference.span.kind",), rank=Rank.CONVENTION)

@@ -1,19 +1,11 @@
-"""Calls that leave the process: HTTP under the old and the new conventions, RPC, databases and MCP."""
+"""Calls that leave the process: HTTP under the old and the new conventions, RPC and databases."""
 
 from urllib.parse import urlsplit
 
 from faultside_collector._dialects.common import base_fields, count_of, text_of
+from faultside_collector._dialects.dialect import Dialect, Rank
 from faultside_collector._spans import KIND_SERVER, Span
 from faultside_collector._steps import Error, RemoteStep, Status
-
-
-def read_mcp(span: Span) -> RemoteStep | None:
-    """The server's half also calls itself `execute_tool`; read as a tool, each call would seem to run twice."""
-    method = text_of(span.attributes, "mcp.method.name")
-    if method is None or "gen_ai.tool.call.arguments" in span.attributes:
-        return None
-    host = text_of(span.attributes, "server.address") or ""
-    return RemoteStep(**base_fields(span), protocol="mcp", method=method, url=span.name, host=host)
 
 
 def read_remote(span: Span) -> RemoteStep | None:
@@ -43,3 +35,10 @@ def _http(span: Span, method: str, host: str) -> RemoteStep:
     except ValueError:
         url = url[:200]
     return RemoteStep(**fields, method=method.upper(), url=url, host=host, code=code)
+
+
+DIALECT = Dialect(
+    read_remote,
+    ("http.request.method", "http.method", "rpc.system.name", "rpc.system", "db.system.name", "db.system"),
+    rank=Rank.REMOTE,
+)
