@@ -86,6 +86,10 @@ class Call:
     """Why nothing ran, where the framework recorded that."""
     position: int = 0
     """Place in `agent.calls`."""
+    hosted: bool = False
+    """The provider ran it within the reply, so it is not among the `turn.calls` that the harness owes."""
+    through: str | None = None
+    """The tool that the model called, where that only passed the call on to the tool named here."""
 
     @property
     def execution(self) -> ToolStep | None:

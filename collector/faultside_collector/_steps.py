@@ -174,6 +174,10 @@ class Step:
     stopped_by: str | None = None
     """The id of the constraint whose guard kept this call from running."""
     unread: Unread | None = None
+    limit_hit: bool = False
+    """A turn, time or cost limit stopped the agent that this step is, or is part of."""
+    lends: "ModelStep | None" = None
+    """On glue: what it recorded of the model call below it, or of the next one beside it."""
 
     @property
     def failed(self) -> bool:
@@ -181,7 +185,8 @@ class Step:
 
     @property
     def span_id(self) -> str | None:
-        return self.id if self.message_index is None else None
+        # A step that assembly adds has the id of the span that implies it, and a suffix.
+        return self.id.partition("/")[0] if self.message_index is None else None
 
 
 @dataclass(slots=True)
@@ -198,8 +203,8 @@ class Evaluation:
 class AgentStep(Step):
     tools: Mapping[str, Any] | None = None
     """Tools given to the agent, as in `ModelStep.tools`."""
-    limit_hit: bool = False
-    """A turn, time or cost limit stopped it."""
+    ends_on_calls: bool = False
+    """Its framework lets it end, on purpose, with calls that the model never hears back from."""
     max_turns: int | None = None
     took_over_from: str | None = None
 
