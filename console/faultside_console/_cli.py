@@ -23,6 +23,7 @@ _COMMANDS = (
     "learn",
     "outcomes",
     "reclassify",
+    "forget",
     "rules",
 )
 

@@ -25,6 +25,10 @@ class UnknownFlaw(StatusError):
     pass
 
 
+class StatusConflict(StatusError):
+    pass
+
+
 def take_turn(session: Session) -> None:
     """Statuses and notices have one writer at a time, so that each sees the last and ids commit in order."""
     if session.dialect == "postgres":
@@ -68,7 +72,7 @@ def set_status(session: Session, change: Change) -> Change:
     change = replace(change, reason=redact_text(change.reason))
     deciding = Statuses.of(history, change.at).deciding(change.flaw, change.service)
     if deciding and deciding.source == "settings":
-        raise StatusError("the settings file mutes this flaw; take it out there and restart the server")
+        raise StatusConflict("the settings file mutes this flaw; take it out there and restart the server")
     if deciding and deciding == last_made(history) == replace(change, id=deciding.id, at=deciding.at):
         return deciding
     return add_change(session, change)
@@ -91,9 +95,9 @@ def undo(session: Session, flaw: str, change_id: int | None, now: float) -> Chan
     take_turn(session)
     latest = last_made(history_of(session, flaw))
     if latest is None:
-        raise StatusError(f"flaw {flaw} has no change to undo")
+        raise StatusConflict(f"flaw {flaw} has no change to undo")
     if change_id not in (None, latest.id):
-        raise StatusError("the status has changed since; look at it again")
+        raise StatusConflict("the status has changed since; look at it again")
     session.execute("UPDATE flaw_changes SET undone_at = ? WHERE id = ?", [now, latest.id])
     return replace(latest, undone_at=now)
 

@@ -10,6 +10,7 @@ import click
 from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._core.wording import counted
+from faultside_classifier._oncall.mutes import apply_mutes
 from faultside_classifier._store import browse
 from faultside_classifier._stream.reclassify import Selection, count_runs, reclassify
 from faultside_console._inputs import check_service, classifier_options
@@ -40,6 +41,7 @@ def command(
     with open_chosen(data, database, read_only=dry_run) as store:
         with store.read() as session:
             check_service(service, browse.services(session))
+            apply_mutes(session, classifier, now)
         total = count_runs(store, selection)
         for each in reclassify(store, classifier, selection, now, dry_run=dry_run):
             done += 1

@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 import click
 
+from faultside_classifier._oncall.delivery import Webhook
 from faultside_classifier._stream import Limits
 from faultside_classifier._stream.retention import Retention
 from faultside_console._access import access_options
@@ -31,6 +32,16 @@ class _Amount(click.FloatRange):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
         return number if number < 1e9 else self.fail(f"{value} is not a finite number below a billion.", param, ctx)
+
+
+class _WebhookUrl(click.ParamType):
+    name = "url"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Webhook:
+        try:
+            return Webhook.parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
 
 
 class _PortOption(click.Option):
@@ -73,6 +84,13 @@ def _amount(name: str, metavar: str, default: float, text: str, *, may_be_zero: 
 @classifier_options
 @click.option("--push-metrics", metavar="URL", help="Also push the metrics to this OTLP/HTTP endpoint.")
 @click.option("--export-verdicts", metavar="URL", help="Send each verdict, as a span, to this OTLP/HTTP endpoint.")
+@click.option(
+    "--notify",
+    metavar="URL",
+    type=_WebhookUrl(),
+    multiple=True,
+    help="Post new flaws, regressions and sharp rises to this Slack or JSON webhook. May be repeated.",
+)
 @live_judge_options
 def command(
     *, no_grpc: bool, grpc_port: int, retain_days: float, retain_gb: float, cache_mb: float, **given: Any
@@ -133,6 +151,9 @@ def _announce(server: Server) -> None:
         lines["Log"] = f"Kafka topic {options.kafka.topic}"
     if options.role != "collector":
         lines["Store"] = server.store.name
+    if options.notify and options.classifies:
+        kinds = (f"{each.url.host} ({'Slack' if each.is_slack else 'JSON'})" for each in options.notify)
+        lines["Notifies"] = ", ".join(kinds)
     role = "" if options.role == "all" else f" ({options.role})"
     details = "".join(f"\n  {name:<10} {safe(value)}" for name, value in lines.items())
     echo(f"faultside{role} is serving on {server.url}{details}")

@@ -6,6 +6,7 @@ from typing import Literal
 
 from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._judge.runner import LiveJudging
+from faultside_classifier._oncall.delivery import Webhook
 from faultside_classifier._store import DEFAULT_DATA
 from faultside_classifier._stream import Limits
 from faultside_classifier._stream.retention import Retention
@@ -37,6 +38,7 @@ class ServerOptions:
     judging: LiveJudging | None = None
     push_metrics: str | None = None
     export_verdicts: str | None = None
+    notify: tuple[Webhook, ...] = ()
 
     @property
     def collects(self) -> bool:
@@ -59,4 +61,6 @@ class ServerOptions:
             raise ServerError(f"--role {self.role} needs --kafka, through which collectors reach classifiers")
         if self.role in ("classifier", "console") and not self.database:
             raise ServerError(f"--role {self.role} needs --database, which classifiers and consoles share")
+        if self.notify and self.role == "classifier" and not self.access.public_url:
+            raise ServerError("--notify links to the console's pages, so --role classifier needs --public-url with it")
         self.access.check(sends=self.collects, reads=self.shows)

@@ -11,6 +11,7 @@ from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._judge.runner import JudgeRunner
 from faultside_classifier._metrics import Metrics
 from faultside_classifier._metrics.otlp import MetricsPusher, VerdictExporter
+from faultside_classifier._oncall.forgetting import erase_late
 from faultside_classifier._store import Session, Store, StoreError, jobs, open_store
 from faultside_classifier._store.feedback import FeedbackStore
 from faultside_classifier._stream import Worker
@@ -21,8 +22,10 @@ from faultside_collector._otlp import LOGS
 from faultside_collector._receivers import HttpReceiver, Intake
 from faultside_collector._receivers.http import PATHS
 from faultside_console import _web
+from faultside_console._errands import LOG_FILE
 from faultside_console._kafka_options import open_kafka
 from faultside_console._server.http import HttpServer, base_app, listen, point_exporters_to_the_receiver, refer_to_role
+from faultside_console._server.oncall import start_chores
 from faultside_console._server.options import ServerError, ServerOptions
 from faultside_console._web import doctor, feedback
 
@@ -87,6 +90,8 @@ class Server:
             refer_to_role(app, "console", "/", "/api/{rest:path}", "/runs{rest:path}")
         if options.push_metrics:
             self._run(self._exporter(MetricsPusher, options.push_metrics, "--push-metrics"))
+        if log and options.classifies:
+            start_chores(self._parts, options, self.store, log, self.metrics, self.url)
         # HTTP stops after the worker, so that what the drain counts can still be scraped.
         guarded = access.guard(app, intake.count_refusal if intake else None)
         self._vital.append(self._run(HttpServer(guarded, listener, access)))
@@ -104,7 +109,7 @@ class Server:
 
     def _open_log(self) -> SpanLog:
         options = self.options
-        log = open_kafka(options.kafka) if options.kafka else SqliteLog(options.data / "log.sqlite")
+        log = open_kafka(options.kafka) if options.kafka else SqliteLog(options.data / LOG_FILE)
         self._parts.callback(log.close)
         return log
 
@@ -147,7 +152,7 @@ class Server:
             options.classifier,
             metrics,
             options.limits,
-            on_first_close=self._queue_for_judges,
+            on_first_close=self._on_first_close,
             on_verdict=exporter.export if exporter else None,
         )
         worker.start()
@@ -155,9 +160,10 @@ class Server:
         self._parts.callback(worker.stop, 0 if options.role == "classifier" else _DRAIN_S)
         self._vital.append(worker)
 
-    def _queue_for_judges(self, session: Session, verdicts: Sequence[Verdict], now: float) -> None:
+    def _on_first_close(self, session: Session, verdicts: Sequence[Verdict], now: float) -> None:
         if self.options.judging:
             jobs.enqueue(session, verdicts, self.options.judging.triage, now)
+        erase_late(session, verdicts, now)
 
     def _start_grpc(self, intake: Intake, port: int) -> None:
         from faultside_collector._receivers.grpc import GrpcReceiver

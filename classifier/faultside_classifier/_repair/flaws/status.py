@@ -76,10 +76,12 @@ class Statuses:
         found = {change.status if (change := self.deciding(flaw, service)) else "open" for service in services}
         return "open" if "open" in found else "muted" if "muted" in found else "resolved"
 
+    def mutes(self) -> list[Change]:
+        return [change for scopes in self.standing.values() for change in scopes.values() if change.status == "muted"]
+
     def muting(self) -> "Statuses":
         """Only the flaws that are muted somewhere."""
-        items = self.standing.items()
-        return Statuses({flaw: each for flaw, each in items if any(c.status == "muted" for c in each.values())})
+        return Statuses({mute.flaw: self.standing[mute.flaw] for mute in self.mutes()})
 
     def __call__(self, run: Run, finding: Finding) -> bool:
         return self.status(id_of(finding), [clip(run.service, MAX_NAME)]) == "muted"

@@ -1,0 +1,1 @@
+"""What those on call need of a server: mutes that hold, news of flaws, and erasure."""
