@@ -17,6 +17,7 @@ _COMMANDS = (
     "classify",
     "doctor",
     "explain",
+    "runs",
     "flaws",
     "compare",
     "eval",

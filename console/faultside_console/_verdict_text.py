@@ -1,12 +1,12 @@
 """A verdict as a person reads it: what failed, whose fault it was, the evidence, and what to do."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 import click
 
-from faultside_classifier._core.verdict import Edit, Evidence, Finding, Verdict
+from faultside_classifier._core.verdict import Evidence, Finding, Verdict
 from faultside_classifier._core.wording import counted, listed
+from faultside_console._edits_text import in_words
 from faultside_console._terminal import bold, dim, field, safe, table
 
 _COLOURS = {"failed": "red", "recovered": "yellow", "ok": "green", "interrupted": "cyan", "incomplete": "magenta"}
@@ -26,7 +26,7 @@ def render_verdict(verdict: Verdict, *, judges: str | None = None) -> list[str]:
         lines += field("Evidence", _evidence(verdict.failure)) if verdict.failure else []
     lines += _other_findings(verdict)
     if verdict.edits:
-        lines += field("Edits", _edits(verdict.edits))
+        lines += field("Edits", "; ".join(safe(words, 160) for words in in_words(verdict.edits)))
     if verdict.risk_drivers:
         drivers = listed([f"{safe(name, 80)} ({weight:+.2f})" for name, weight in verdict.risk_drivers])
         lines += field("Risk", f"{verdict.risk:.2f}, moved by {drivers}")
@@ -69,17 +69,6 @@ def _root_cause(cause: Finding) -> list[str]:
     if cause.location:
         lines += field("Code", safe(cause.location, 200))
     return lines + field("What to do", safe(cause.repair))
-
-
-def _edits(edits: Sequence[Edit]) -> str:
-    alike = Counter((edit.item, edit.subject, edit.how, edit.declared) for edit in edits)
-    return listed(
-        [
-            f"{item}{f' of {safe(subject, 60)}' if subject else ''} {how}"
-            f"{f' {count:,} times' if count > 1 else ''}{' (declared)' * declared}"
-            for (item, subject, how, declared), count in alike.items()
-        ]
-    )
 
 
 def _other_findings(verdict: Verdict) -> list[str]:

@@ -1,9 +1,10 @@
 """Everything that the page of one run shows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from faultside_classifier._core.findings import clip
 from faultside_classifier._core.verdict import FaultSide, Finding, Outcome, Verdict
 from faultside_classifier._core.wording import counted, excerpt
 from faultside_classifier._feedback.joining import best_known, label_token
@@ -132,12 +133,14 @@ def _diffs(finding: Finding, run: Run | None) -> list[Diff]:
     """The finding's own two sides. Without them, those of the edges at its step, whose agreement is evidence too."""
     recorded = list(_sides_at(finding, run)) if run else []
     if finding.sent is not None and finding.arrived is not None:
+        texts = [side.text for *_, sent, arrived in recorded for side in (sent, arrived)]
+        whole = _unclipped(finding.sent, texts), _unclipped(finding.arrived, texts)
         ends = _ENDS.get(finding.edge, ("Went into the tool's wrapper", "Came out of it"))
         for _, names, sent, arrived in recorded if finding.edge == "model-tool" else ():
-            if finding.sent == sent.text or (finding.arrived == arrived.text and finding.sent != arrived.text):
+            if whole[0] == sent.text or (whole[1] == arrived.text and whole[0] != arrived.text):
                 ends = names
                 break
-        return [diff(finding.subject or finding.edge, ends, finding.sent, finding.arrived, at_fault=True)]
+        return [diff(finding.subject or finding.edge, ends, *whole, at_fault=True)]
     diffs = [
         diff(title, ends, sent.whole, arrived.whole)
         for title, ends, sent, arrived in recorded
@@ -145,6 +148,11 @@ def _diffs(finding: Finding, run: Run | None) -> list[Diff]:
     ]
     # Agreement clears the harness, so beside a harness fault of another kind it would only mislead.
     return [each for each in diffs if not each.same or finding.fault_side != "harness"][:4]
+
+
+def _unclipped(side: str, recorded: Iterable[str | None]) -> str:
+    """A verdict keeps only the start of a long side. The spans have the rest."""
+    return next((text for text in recorded if text and clip(text, len(side)) == side), side) if side else side
 
 
 _Sides = tuple[str, tuple[str, str], Content, Content]

@@ -22,6 +22,8 @@ Kind = Literal["same", "lost", "added", "folded"]
 class Piece:
     kind: Kind
     text: str
+    hidden: "Piece | None" = None
+    """What a fold holds, where that is a change. Text that is the same on both sides is left out."""
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
@@ -115,5 +117,10 @@ def _folded(pieces: Sequence[Piece]) -> Iterator[Piece]:
             yield piece
             continue
         yield Piece(piece.kind, piece.text[:keep])
-        yield Piece("folded", f"{hidden:,} more characters, {'the same' if piece.kind == 'same' else piece.kind}")
+        if piece.kind == "same":
+            yield Piece("folded", f"{hidden:,} more characters, the same")
+        else:
+            yield Piece(
+                "folded", f"{hidden:,} more characters, {piece.kind}", Piece(piece.kind, piece.text[keep:-keep])
+            )
         yield Piece(piece.kind, piece.text[-keep:])

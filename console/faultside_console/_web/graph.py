@@ -1,11 +1,12 @@
 """The interaction graph of one run, laid out as a tree from its owner outwards."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from faultside_classifier._core.verdict import EdgeCount, Finding
-from faultside_collector._runs import Run
+from faultside_collector._runs import Interaction, Run
+from faultside_collector._steps import ModelStep, RetrievalStep, Step
 
 _MOST_LINKS = 40
 _KINDS = {
@@ -14,12 +15,14 @@ _KINDS = {
     "model-subagent": "sub-agent",
     "model-context": "context",
     "model-tool": "tool",
+    "hosted": "hosted tool",
     "model-memory": "memory",
     "model-grader": "verifier",
     "model-external": "service",
     "model-local": "sandbox",
     "model-third_party": "third party",
 }
+_STEP_KINDS: dict[type[Step], str] = {ModelStep: "model", RetrievalStep: "retrieval"}
 _AGENTS = ("agent", "peer", "sub-agent")
 
 Key = tuple[str, str, str]
@@ -39,6 +42,8 @@ class Node:
     calls: int = 0
     faults: int = 0
     broken: bool = False
+    stopped: int = 0
+    """Calls that a guard kept from running."""
 
 
 @dataclass(slots=True)
@@ -53,13 +58,16 @@ class Graph:
 
 def draw(edges: Sequence[EdgeCount], cause: Finding | None, run: Run | None) -> Graph:
     edges = [*edges, *_never_crossed(edges, cause)] if cause else edges
+    edges = [*edges, *_hosted(run)] if run else edges
     broken = _broken_edge(edges, cause, run) if cause else None
     kept = sorted(edges, key=lambda e: (_key(e) != broken, _KINDS.get(e.edge) not in _AGENTS, -e.faults))[:_MOST_LINKS]
     waiting: dict[str, list[EdgeCount]] = defaultdict(list)
     for edge in edges:
         if edge in kept:
             waiting[edge.caller].append(edge)
-    models = {turn.step.model or "model" for turn in run.turns} if run else set()
+    crossings = run.interactions if run else ()
+    stopped = Counter(_key(each) for each in crossings if each.step.stopped_by is not None)
+    kinds = {_key(each): _STEP_KINDS.get(type(each.step), "") for each in crossings if each.edge != "model-tool"}
     graph = Graph(left_out=len(edges) - len(kept))
 
     def place(node: Node) -> None:
@@ -68,9 +76,8 @@ def draw(edges: Sequence[EdgeCount], cause: Finding | None, run: Run | None) -> 
         graph.columns = max(graph.columns, node.column + 1)
         children = []
         for edge in _take(waiting, node):
-            kind = _KINDS.get(edge.edge, edge.edge)
-            kind = "model" if kind == "context" and edge.callee in models else kind
-            counts = (edge.edge, edge.calls, edge.faults, _key(edge) == broken)
+            kind = kinds.get(_key(edge)) or _KINDS.get(edge.edge, edge.edge)
+            counts = (edge.edge, edge.calls, edge.faults, _key(edge) == broken, stopped[_key(edge)])
             children.append(Node(edge.callee, kind, node.column + 1, 0, index, *counts))
             place(children[-1])
         node.row = (children[0].row + children[-1].row) / 2 if children else graph.rows
@@ -82,6 +89,18 @@ def draw(edges: Sequence[EdgeCount], cause: Finding | None, run: Run | None) -> 
             kind = "tool" if all(edge.edge == "model-external" for edge in waiting[name]) else "agent"
             place(Node(name, "owner" if name == "owner" else kind, 0))
     return graph
+
+
+def _hosted(run: Run) -> list[EdgeCount]:
+    """The provider runs these by itself. They cross no edge of the harness, so a verdict does not count them."""
+    found: dict[Key, EdgeCount] = {}
+    for turn in run.turns:
+        for call in turn.step.reply.hosted if turn.step.reply else ():
+            key = ("hosted", turn.agent.name[:200], call.request.name[:200])
+            edge = found.setdefault(key, EdgeCount(*key, 0, 0))
+            edge.calls += 1
+            edge.faults += call.is_error
+    return list(found.values())
 
 
 def _never_crossed(edges: Sequence[EdgeCount], cause: Finding) -> list[EdgeCount]:
@@ -100,7 +119,7 @@ def _take(waiting: dict[str, list[EdgeCount]], node: Node) -> list[EdgeCount]:
     return sorted(mine, key=lambda edge: edge.edge != "model-context")
 
 
-def _key(edge: EdgeCount) -> Key:
+def _key(edge: EdgeCount | Interaction) -> Key:
     return edge.edge, edge.caller, edge.callee
 
 
@@ -112,7 +131,7 @@ def _broken_edge(edges: Sequence[EdgeCount], cause: Finding, run: Run | None) ->
         if briefings:
             return _key(briefings[0])
     at_step = {
-        (crossing.edge, crossing.caller, crossing.callee)
+        _key(crossing)
         for crossing in (run.interactions if run else ())
         if (crossing.step.span_id, crossing.step.message_index) == (cause.span_id, cause.message_index)
     }

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from faultside_classifier._core import wording
 from faultside_classifier._core.taxonomy import MODES, TIERS
+from faultside_console._edits_text import in_words
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -27,6 +28,10 @@ HEADERS = {
 _REFUSAL_STYLE = "main{max-width:32rem;margin:20vh auto;padding:1rem;font:1rem/1.5 system-ui,sans-serif}"
 ASSETS = {"app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
 SIDES = ("harness", "model", "environment", "owner", "grader", "unknown")
+_BASES = {
+    "structure": "It would stand whatever the words were, so it can page.",
+    "wording": "It rests on what was written, so it opens a ticket and never pages.",
+}
 _SOURCES = {"human": "Labelled by a person", "judge": "Judged by a model", "reported": "Reported", "learned": "Learned"}
 
 # Control characters, lone surrogates, and the marks that reorder text on screen.
@@ -104,11 +109,14 @@ def _environment() -> Environment:
         dollars=wording.dollars,
         duration=wording.duration,
         excerpt=wording.excerpt,
+        in_words=in_words,
         instant=_instant,
         moment=_moment,
         number="{:,.0f}".format,
         percent=wording.percent,
         short_path=_short_path,
     )
-    environment.globals.update(MODES=MODES, SIDES=SIDES, SOURCES=_SOURCES, TIERS=TIERS, asset_path=_asset_path, zip=zip)
+    environment.globals.update(
+        BASES=_BASES, MODES=MODES, SIDES=SIDES, SOURCES=_SOURCES, TIERS=TIERS, asset_path=_asset_path, zip=zip
+    )
     return environment

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from faultside_classifier._core.verdict import Finding, Verdict
 from faultside_classifier._core.wording import counted
@@ -12,6 +12,8 @@ from faultside_console._web.diff import readable
 
 _MOST_ROWS = 200
 _LONGEST_TEXT = 2000
+_MOST_HOSTED = 20
+_MOST_DOCUMENTS = 10
 _DEEPEST = 6
 _KINDS: dict[type[steps.Step], tuple[str, str, str]] = {
     steps.AgentStep: ("agent", "Request", "Answer"),
@@ -51,6 +53,8 @@ class Row:
     """What was recorded, each under a heading."""
     findings: list[str] = field(default_factory=list)
     """Their ids."""
+    stopped_by: str | None = None
+    """The constraint whose guard kept the call from running."""
     skipped_before: int = 0
     """Steps left out between the row before and this one."""
 
@@ -69,7 +73,8 @@ def rows_of(run: Run, verdict: Verdict) -> list[Row]:
     fresh = {turn.step.id: turn.fresh for turn in run.turns}
     causes = {place for place in marked if any(finding.role or finding.source != "rule" for finding in found[place])}
     rows, previous = [], -1
-    for index in _chosen([_place(step) for step, _ in shown], causes, marked):
+    stopped = {_place(step) for step, _ in shown if step.stopped_by is not None}
+    for index in _chosen([_place(step) for step, _ in shown], causes, marked | stopped):
         step, depth = shown[index]
         texts = [(title, _clip(text)) for title, text in _texts(step, fresh.get(step.id, ())) if text]
         rows.append(
@@ -86,11 +91,39 @@ def rows_of(run: Run, verdict: Verdict) -> list[Row]:
                 duration_s=None if run.transcript else max(0, step.end_ns - step.start_ns) / 1e9,
                 texts=texts,
                 findings=[finding.id for finding in found.pop(_place(step), ())],
+                stopped_by=step.stopped_by,
                 skipped_before=index - previous - 1,
             )
         )
+        rows += _hosted_rows(step, rows[-1])
         previous = index
     return rows
+
+
+def _hosted_rows(step: steps.Step, row: Row) -> list[Row]:
+    """Calls that the provider ran have no spans, so they share the model call's."""
+    hosted = step.reply.hosted if isinstance(step, steps.ModelStep) and step.reply else ()
+    return [
+        replace(
+            row,
+            kind="hosted",
+            name=call.request.name[:200],
+            preview=_one_line(call.request.arguments.text or ""),
+            depth=min(row.depth + 1, _DEEPEST),
+            status="error" if call.is_error else "ok",
+            duration_s=None,
+            texts=[
+                ("Arguments", _clip(call.request.arguments.text or "Not recorded.")),
+                (
+                    "Result",
+                    _clip(call.result.text or ("The provider has it." if call.result.held else "Not recorded.")),
+                ),
+            ],
+            findings=[],
+            skipped_before=0,
+        )
+        for call in hosted[:_MOST_HOSTED]
+    ]
 
 
 def kind_of(step: steps.Step) -> str:
@@ -102,7 +135,11 @@ def name_of(step: steps.Step) -> str:
 
 
 def preview_of(step: steps.Step) -> str:
-    return " ".join(_preview(step)[:200].split())
+    return _one_line(_preview(step))
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text[:200].split())
 
 
 def _place(step: steps.Step) -> Place:
@@ -192,7 +229,10 @@ def _texts(step: steps.Step, fresh: Sequence[steps.Message]) -> Iterator[tuple[s
     else:
         yield came_in, step.input.text
         yield "From upstream", step.raw.text if isinstance(step, _WRAPPERS) else None
-        yield went_out, step.output.text
+        documents = (step.documents or ()) if isinstance(step, steps.RetrievalStep) else ()
+        for number, document in enumerate(documents[:_MOST_DOCUMENTS], 1):
+            yield f"Document {number} of {len(documents)}", document.text
+        yield went_out, None if documents else step.output.text
     if step.error:
         yield "Error", ": ".join(part for part in (step.error.type, step.error.message) if part)
         yield "Stack", step.error.stack[-_LONGEST_TEXT:]

@@ -9,6 +9,7 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from faultside_classifier._feedback.joining import label_token
 from faultside_classifier._feedback.labels_file import parse_labels
 from faultside_classifier._store import open_store
 from faultside_classifier._store.feedback import FeedbackStore
@@ -136,3 +137,26 @@ def test_an_export_reads_back_as_labels(http, form):
     (label,) = parse_labels(http.get(f"/api/labels?format={form}").content)
     assert (label.run_id, label.failed, label.fault_side, label.mode) == (GOOD, True, "model", LOGIC)
     assert (label.task, label.span_ids, label.note) == ("=1+1", ("ab" * 8,), change["note"])
+
+
+def test_undoing_a_label_brings_back_what_stood_before_it(http):
+    path = f"/api/runs/{BAD}/label"
+    http.post(path, json={"confirm": True})
+    http.post(path, json={"failed": True, "mode": LOGIC})
+    assert http.delete(path).json()["label"]["mode"] == CRASH
+    assert http.get("/api/detectors").json()["detectors"][0]["precision"] == 1
+    bare = http.delete(path).json()
+    assert (bare["label"], [finding["source"] for finding in bare["findings"]]) == (None, ["rule"])
+    assert (exported(http), http.get("/api/detectors").json()["detectors"]) == ({}, [])
+    assert [entry["undone_at"] for entry in history(http, BAD)] == [5.0, 5.0]
+    assert http.delete(path).status_code == 422
+    assert http.post(path, json={"failed": True, "mode": LOGIC}).json()["label"]["mode"] == LOGIC
+
+
+def test_a_label_that_changed_since_it_was_read_is_neither_confirmed_nor_undone(http):
+    path, seen = f"/api/runs/{BAD}/label", label_token(verdict("failed", CRASH, run_id=BAD))
+    assert http.post(path, json={"confirm": True, "seen": seen}).status_code == 200
+    http.post(path, json={"failed": False})
+    assert http.post(path, json={"confirm": True, "seen": seen}).status_code == 409
+    assert http.delete(path, params={"seen": seen}).status_code == 409
+    assert [(entry["failed"], entry["undone_at"]) for entry in history(http, BAD)] == [(True, None), (False, None)]

@@ -266,8 +266,12 @@ def test_with_no_data_the_pages_say_how_to_send_some(client):
 
 
 def test_every_link_leads_somewhere_here_and_every_page_has_a_described_twin(client, seeded):
-    described = [re.sub(r"\{\w+}", "[^/]+", path) for path in client.get("/api/openapi.json").json()["paths"]]
-    waiting, seen = ["/"], {"/", "/metrics"}
+    root = "/team/faultside"
+    put(client.store, [verdict(conversation_id="c 1", user_id="ana")], start=time.time())
+    client = TestClient(client.app, root_path=root)
+    paths = client.get(f"{root}/api/openapi.json").json()["paths"]
+    described = [root + re.sub(r"\{\w+}", "[^/]+", path) for path in paths]
+    waiting, seen = [f"{root}/"], {f"{root}/", f"{root}/metrics"}
     while waiting:
         path = waiting.pop()
         response = client.get(path)
@@ -275,16 +279,22 @@ def test_every_link_leads_somewhere_here_and_every_page_has_a_described_twin(cli
         if not response.headers["content-type"].startswith("text/html"):
             continue
         assert "default-src 'none'" in response.headers["content-security-policy"]
+        assert "is not known, and was ignored" not in response.text, path
         [twin] = re.findall(r'href="([^"?]+)[^"]*">This page as JSON', response.text)
         assert any(re.fullmatch(pattern, twin) for pattern in described), twin
+        assert all(action.startswith(f"{root}/") for action in re.findall(r'action="([^"]*)"', response.text)), path
         for link in links(response):
-            assert re.match(r"#|/(?!/)", link), link
+            assert re.match(rf"#|{root}/(?!/)", link), link
             link = link.partition("#")[0]
-            # Filters combine without end, so one link with each set of names will do.
-            if link and (shape := re.sub(r"=[^&]*", "", link)) not in seen:
-                seen.add(shape)
+            # Filters combine without end, so one link to each page with each name will do.
+            target = link.partition("?")[0]
+            if link and (new := {target, *(f"{target}?{name}" for name in re.findall(r"(\w+)=", link))} - seen):
+                seen |= new
                 waiting.append(link)
-    assert {"/runs/a0", "/runbook", f"/api/flaws/{flaw_id(seeded[0])}/brief"} <= seen
+    expected = ("/runs/a0", "/runbook", "/conversations/c%201", f"/api/flaws/{flaw_id(seeded[0])}/brief")
+    assert {root + path for path in expected} <= seen
+    labelled = client.post(f"{root}/runs/a0/label", data={"label": "confirm"}, follow_redirects=False)
+    assert labelled.headers["location"] == f"{root}/runs/a0#label"
 
 
 def test_the_runbook_has_the_anchor_that_each_alert_links_to(client):

@@ -6,10 +6,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faultside_classifier._core.verdict import EdgeCount
+from faultside_classifier._core.classifier import Classifier
+from faultside_classifier._core.findings import clip
+from faultside_classifier._core.verdict import EdgeCount, Edit, Evidence
+from faultside_collector._assembly import assemble
+from faultside_collector._steps import (
+    AgentStep,
+    Content,
+    HostedCall,
+    Message,
+    ModelStep,
+    RetrievalStep,
+    Status,
+    ToolRequest,
+    ToolStep,
+)
+from faultside_console._verdict_text import render_verdict
 from faultside_console._web.detail import describe
 from faultside_console._web.diff import diff, readable
 from faultside_console._web.graph import draw
+from faultside_console._web.render import render
 from tests.support.traces import Story, run_of, span, verdict_of
 from tests.support.verdicts import cause, verdict
 
@@ -145,3 +161,52 @@ def test_an_invented_tool_gets_an_edge_to_break():
     story = Story(tools=["find_crate"]).call("teleport_crate", {"id": 1}, runs=0, shown="Unknown tool: teleport_crate")
     detail = detail_of(story.say("I have teleported it.").end())
     assert (detail.label.mode, broken(detail.graph)) == ("tool.tool_hallucination", [("dispatcher", "teleport_crate")])
+
+
+def html_of(detail):
+    return render("report_run.html", run=detail, prefix="", link=lambda *parts, **_: "/" + "/".join(parts))
+
+
+def test_the_whole_of_a_long_loss_is_on_the_page():
+    rows = " ".join(f"row{number}" for number in range(3000))
+    spans = Story().call("list_crates", {}, rows, shown="").say("There are none.").end()
+    lost = cause(span_id=spans[2].span_id, subject="list_crates", sent=clip(rows, 4000), arrived="")
+    detail = describe(verdict(lost), run_of(spans))
+    [sides] = detail.diffs
+    assert "".join((piece.hidden or piece).text for piece in sides.sent) == rows
+    assert "row1500 " in html_of(detail)
+
+
+def test_hosted_calls_retrievals_and_guard_stops_are_in_the_timeline_and_the_graph():
+    search = HostedCall(ToolRequest("web_search", Content('{"q": "bay 9"}')), Content(held=True))
+    steps = [
+        AgentStep(id="a", name="clerk", end_ns=9),
+        RetrievalStep(
+            id="r", parent_id="a", name="manuals", start_ns=1, end_ns=2, documents=[Content("Bay 9 is shut")]
+        ),
+        ModelStep(id="m", parent_id="a", model="m1", start_ns=3, end_ns=4, reply=Message("assistant", hosted=[search])),
+        ToolStep(id="t", parent_id="a", name="wipe", start_ns=5, end_ns=6, status=Status.ERROR, stopped_by="no-wipe"),
+    ]
+    run = assemble("ab" * 16, steps)
+    detail = describe(Classifier().verdict(run), run)
+    assert [(row.kind, row.name, row.stopped_by) for row in detail.timeline[1:]] == [
+        ("retrieval", "manuals", None),
+        ("model", "m1", None),
+        ("hosted", "web_search", None),
+        ("tool", "wipe", "no-wipe"),
+    ]
+    drawn = {(node.kind, node.name, node.stopped) for node in detail.graph.nodes}
+    assert drawn >= {("model", "m1", 0), ("hosted tool", "web_search", 0), ("tool", "wipe", 1)}
+    assert all(text in html_of(detail) for text in ("Bay 9 is shut", "The provider has it.", "stopped by a guard"))
+
+
+def test_edits_the_basis_and_a_cause_in_an_earlier_run_are_on_the_page_and_in_the_terminal():
+    earlier = cause(origin_run_id="e" * 32, basis="wording", evidence=[Evidence("5", None, "no refunds", "e" * 32)])
+    edits = [Edit("result", "masked", "find_crate", None, None)] * 2 + [Edit("history", "cut", None, None, None, True)]
+    failed = verdict(earlier, edits=edits)
+    page, text = html_of(describe(failed, None)), "\n".join(render_verdict(failed))
+    for words in ("result of find_crate masked 2 times", "history cut, as declared", "never pages", "the earlier"):
+        assert words in page.lower(), words
+        assert words in text, words
+    assert f'href="/runs/{"e" * 32}#span-5"' in page
+    assert f"run {'e' * 32}, span 5: no refunds" in text
