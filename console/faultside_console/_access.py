@@ -14,11 +14,12 @@ from typing import Any
 
 import click
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from faultside_collector._receivers.http import refusal_response
+from faultside_collector._receivers.http import PATHS, refusal_response
 from faultside_collector._receivers.refusal import Reason, RefusedError
+from faultside_console._web.render import REFUSAL_HEADERS, refusal_page
 
 SEND_TOKEN_VARIABLE = "FAULTSIDE_SEND_TOKEN"
 READ_TOKEN_VARIABLE = "FAULTSIDE_READ_TOKEN"
@@ -27,8 +28,7 @@ _SHORTEST_TOKEN = 16
 _TOKEN = re.compile(r"[!-~]+")
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::([0-9]{1,5}))?")
 _PUBLIC_URL = re.compile(r"https?://([^/]+)((?:/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)*)")
-_TRACE_PATHS = ("/v1/traces", "/v1/traces/", "/api/public/otel/v1/traces")
-_OUTCOME_PATH = re.compile(r"/v1/logs|/api/outcomes|/api/runs/.+/outcome")
+_OUTCOME_PATH = re.compile(r"/v1/logs/?|/api/outcomes|/api/runs/.+/outcome")
 # As a prefix, one of these could not be told from a request that lacks the prefix.
 _OWN_PATHS = ("/api", "/v1", "/runs", "/flaws", "/conversations", "/static", "/runbook", "/metrics", "/healthz")
 _EVERY_ADDRESS = ("0.0.0.0", "::")
@@ -175,7 +175,9 @@ class _Guard:
         send, read = self._access.send_token, self._access.read_token
         if path == "/healthz":
             return None, send or read
-        if path in _TRACE_PATHS or (send and method == "POST" and _OUTCOME_PATH.fullmatch(path)):
+        if (_is_otlp(path) and not _OUTCOME_PATH.fullmatch(path)) or (
+            send and method == "POST" and _OUTCOME_PATH.fullmatch(path)
+        ):
             return "send", send
         return "read", read
 
@@ -208,15 +210,19 @@ class _Guard:
 def _refusal(path: str, headers: Headers, refusal: RefusedError) -> Response:
     if _is_otlp(path):
         response, challenge = refusal_response(headers, refusal), "Bearer"
+    elif "text/html" in headers.get("accept", "") and not path.startswith("/api/"):
+        page = refusal_page(refusal.http_status, str(refusal))
+        response, challenge = HTMLResponse(page, refusal.http_status, REFUSAL_HEADERS), "Basic"
     else:
         response, challenge = JSONResponse({"detail": str(refusal)}, refusal.http_status), "Basic"
-    if refusal.reason is Reason.UNAUTHENTICATED:
+    # A page's own refresh is not challenged, or the browser would ask for the password every few seconds.
+    if refusal.reason is Reason.UNAUTHENTICATED and "x-requested-with" not in headers:
         response.headers["WWW-Authenticate"] = f'{challenge} realm="faultside"'
     return response
 
 
 def _is_otlp(path: str) -> bool:
-    return path in (*_TRACE_PATHS, "/v1/logs")
+    return path.removesuffix("/") in PATHS
 
 
 def _presents(authorization: str | None, token: str) -> bool:

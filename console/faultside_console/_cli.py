@@ -25,6 +25,8 @@ _COMMANDS = (
     "outcomes",
     "reclassify",
     "forget",
+    "backup",
+    "recover",
     "rules",
 )
 

@@ -18,11 +18,11 @@ from faultside_classifier._oncall.forgetting import Eraser, Subjects
 from faultside_classifier._oncall.requests import StatusRequest
 from faultside_classifier._store import Store, StoreError, open_store, statuses
 from faultside_classifier._store.base import StoreInUse
+from faultside_classifier._store.folder import LOG_FILE
 from faultside_classifier._store.statuses import StatusError
 from faultside_collector._log import LogError, SqliteLog
 from faultside_console._inputs import Refusal
 
-LOG_FILE = "log.sqlite"
 POLL_S = 0.2
 
 _PICK_UP_S = 30.0

@@ -21,6 +21,10 @@ def store_options(command: F) -> F:
         envvar="FAULTSIDE_DATABASE",
         help="Use the store at this postgresql:// URL instead of the one in the data folder.",
     )(command)
+    return data_option(command)
+
+
+def data_option(command: F) -> F:
     return click.option(
         "--data",
         metavar="DIR",

@@ -997,6 +997,35 @@ groups:
       summary: faultside is behind
       description: A classifier is {{ $value | humanizeDuration }} behind, and so are the alerts.
       runbook_url: http://localhost:4318/runbook#faultsidelagging
+  - alert: FaultsideStuck
+    expr: faultside_stream_stalled_seconds > 60
+    for: 1m
+    labels:
+      severity: ticket
+      owner: faultside
+    annotations:
+      summary: faultside is stuck
+      description: '{{ $labels.instance }} has classified nothing for {{ $value | humanizeDuration }}.'
+      runbook_url: http://localhost:4318/runbook#faultsidestuck
+  - alert: FaultsideDataDamaged
+    expr: faultside_data_damaged == 1
+    keep_firing_for: 15m
+    labels:
+      severity: ticket
+      owner: faultside
+    annotations:
+      summary: faultside's data is damaged
+      description: '{{ $labels.instance }} has met a corrupt page. Its log names the file.'
+      runbook_url: http://localhost:4318/runbook#faultsidedatadamaged
+  - alert: FaultsideDiskFull
+    expr: increase(faultside_traces_expired_total{reason="disk"}[6h]) > 0
+    labels:
+      severity: ticket
+      owner: faultside
+    annotations:
+      summary: faultside's disk is full
+      description: '{{ $labels.instance }} deletes runs before their time, to make room for new ones.'
+      runbook_url: http://localhost:4318/runbook#faultsidediskfull
   - alert: FaultsideLosingSpans
     expr: |-
       sum by (reason) (

@@ -42,6 +42,7 @@ def basic(password):
 
 @pytest.mark.parametrize("present", [bearer, basic])
 def test_each_token_opens_its_own_routes_only(present):
+    assert statuses(BOTH, [("POST", "/api/public/otel/v1/traces")], present(SEND)) == {200}
     assert statuses(BOTH, READING, present(READ)) == statuses(BOTH, SENDING, present(SEND)) == {200}
     assert statuses(BOTH, READING, present(SEND)) == statuses(BOTH, SENDING, present(READ)) == {401}
 
@@ -56,6 +57,14 @@ def test_a_browser_is_asked_for_the_read_token():
     [response] = answers(BOTH, [("GET", "/")])
     assert response.headers["WWW-Authenticate"].startswith("Basic ")
     assert "read token" in response.json()["detail"]
+
+
+def test_a_refused_page_is_html_and_a_refused_refresh_asks_for_nothing():
+    page, api = answers(BOTH, [("GET", "/"), ("GET", "/api/runs")], {"Accept": "text/html"})
+    assert [each.headers["Content-Type"].split(";")[0] for each in (page, api)] == ["text/html", "application/json"]
+    assert "WWW-Authenticate" in page.headers
+    [refresh] = answers(BOTH, [("GET", "/")], {"X-Requested-With": "fetch"})
+    assert (refresh.status_code, "WWW-Authenticate" in refresh.headers) == (401, False)
 
 
 def test_outcomes_are_never_open_while_either_token_is_set():

@@ -37,8 +37,8 @@ class Follower:
         self.clocks = {}
         self.skipped = 0
 
-    def poll(self):
-        polled = self.reader.poll(0.02)
+    def poll(self, timeout=0.02):
+        polled = self.reader.poll(timeout)
         self.partitions = self.partitions - set(polled.revoked) | set(polled.assigned)
         for partition in polled.assigned:
             self.reader.seek(partition, self.cursors.get(partition))

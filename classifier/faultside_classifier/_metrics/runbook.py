@@ -142,6 +142,34 @@ RUNBOOK = (
         ),
     ),
     Entry(
+        "FaultsideStuck",
+        "A classifier is running but has finished nothing for minutes, so no run closes on its partitions. Spans wait "
+        "in the log.",
+        (
+            "Its log gives the error, or the line at which it hangs.",
+            "If another session holds a lock, find it with `pg_blocking_pids` and end it. Frozen faultside processes "
+            "are ended without help.",
+            "If the database is down or the disk is full, mend that, and it goes on by itself.",
+            "If it hangs in a detector, switch that one off in the settings file and restart.",
+        ),
+    ),
+    Entry(
+        "FaultsideDataDamaged",
+        "The store or the span log has a corrupt page. If `GET /healthz` gives 503, no run is being classified.",
+        (
+            "For a data folder, stop the server, run `faultside recover --data DIR`, and start it again. The command "
+            "says what was lost.",
+            "For PostgreSQL, `REINDEX` the index that the log names, or restore a backup.",
+            "Check the disk, and that nothing else writes to the folder.",
+        ),
+    ),
+    Entry(
+        "FaultsideDiskFull",
+        "The disk is too small for `--retain-gb`, or something else has filled it. Classification goes on, and the "
+        "oldest runs are deleted early.",
+        ("Add disk, or lower `--retain-gb` to about two thirds of the disk's size.",),
+    ),
+    Entry(
         "FaultsideDetectorFailing",
         "A detector raised an exception. It found nothing in those runs, which have the gap `detector_failed`. The "
         "other detectors and the verdicts go on.",

@@ -19,6 +19,14 @@ class StoreUnavailable(StoreError):
     """The database is down, busy or full. The same request may work later."""
 
 
+class StoreBlocked(StoreUnavailable):
+    """Another session holds rows that this one needs."""
+
+
+class StoreDamaged(StoreUnavailable):
+    """The database's files are corrupt. It is no run's fault, and the same request will work after a repair."""
+
+
 class StoreInUse(StoreError):
     """Another process is the data folder's one writer."""
 
@@ -81,6 +89,10 @@ class Store(ABC):
     dialect: Dialect
     name: str
     """Where it is, for messages."""
+    damaged = False
+    """A statement has met corruption since it was opened."""
+    full = False
+    """The latest `write` failed for want of disk."""
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Session]:
@@ -89,6 +101,14 @@ class Store(ABC):
     @abstractmethod
     def write(self) -> AbstractContextManager[Session]:
         """Commits when the block ends, and rolls back if it raises."""
+
+    def write_in_reserve(self) -> AbstractContextManager[Session]:
+        """As `write`, with the last of the disk, which is kept for deleting and upgrading."""
+        return self.write()
+
+    def shortfall(self) -> int:
+        """Bytes to delete, because the disk will not let the store grow. A database server's disk is its own affair."""
+        return 0
 
     @abstractmethod
     def size(self) -> int:

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from faultside_classifier._store.base import Session
 
+OVERHEADS = {True: 3000, False: 500}
+"""Rough bytes that go with a trace beside its spans: for a run with its verdict, and for any other trace."""
+
 
 def delete_runs(session: Session, run_ids: Sequence[str]) -> None:
     """Delete these traces and all that was derived from them, except people's labels, which outlive retention.

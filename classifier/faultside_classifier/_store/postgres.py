@@ -1,5 +1,6 @@
 """The store in PostgreSQL, shared by any number of processes."""
 
+import logging
 import re
 import threading
 from collections.abc import Iterator
@@ -10,7 +11,18 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from faultside_classifier._store.base import Params, Session, Store, StoreError, StoreUnavailable
+from faultside_classifier._store.base import (
+    Params,
+    Session,
+    Store,
+    StoreBlocked,
+    StoreDamaged,
+    StoreError,
+    StoreUnavailable,
+)
+from faultside_classifier._store.deletion import OVERHEADS
+
+logger = logging.getLogger(__name__)
 
 _MAX_CONNECTIONS = 8
 _WAIT_FOR_CONNECTION_S = 30
@@ -23,8 +35,20 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
-_OVERHEADS = (3000, 500)
-"""Rough bytes beside the spans: for a run with its verdict, and for any other trace."""
+_LOCK_TIMEOUT_S = 5
+_FROZEN_S = 15
+# PostgreSQL has no timeout for a client that stops in mid-statement: its session counts as active, and keeps its locks.
+_END_FROZEN = f"""
+    SELECT pid, pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user
+        AND application_name = current_setting('application_name')
+        AND wait_event_type = 'Client' AND state_change < now() - interval '{_FROZEN_S} s'
+        AND pid IN (
+            SELECT pid FROM pg_locks JOIN pg_class ON pg_class.oid = relation
+            WHERE relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = to_regclass('faultside_schema'))
+                AND mode <> 'AccessShareLock'
+        )
+"""
 _LITERAL_OR_MARK = re.compile(r"'[^']*'|\?")
 
 _Connection = psycopg.Connection[tuple[Any, ...]]
@@ -85,12 +109,16 @@ class PostgresStore(Store):
         if self._read_only:
             raise StoreError(f"{self.name} is not open for writing")
         # A frozen process must not keep its rows locked against the one that takes over its partitions.
-        return self._transaction(b"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '60s'")
+        timeouts = (
+            f"SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '{_LOCK_TIMEOUT_S}s'"
+        )
+        return self._transaction(f"BEGIN; {timeouts}".encode())
 
     def size(self) -> int:
         # Files do not shrink when rows are deleted, so their size would make retention delete everything.
         with self.read() as session:
-            size = session.value("SELECT SUM(bytes + CASE is_run WHEN 1 THEN ? ELSE ? END) FROM traces", _OVERHEADS)
+            sql = "SELECT SUM(bytes + CASE is_run WHEN 1 THEN ? ELSE ? END) FROM traces"
+            size = session.value(sql, [OVERHEADS[True], OVERHEADS[False]])
         return int(size or 0)
 
     def close(self) -> None:
@@ -110,12 +138,26 @@ class PostgresStore(Store):
                 connection.commit()
             finally:
                 self._release(connection)
+        except psycopg.errors.LockNotAvailable as error:
+            self._end_frozen_sessions()
+            raise StoreBlocked(f"{self.name}: another session has held a lock for over {_LOCK_TIMEOUT_S} s") from error
         except psycopg.Error as error:
             passing = isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
             reason = str(error).partition("\n")[0]
+            if isinstance(error, psycopg.errors.DataCorrupted | psycopg.errors.IndexCorrupted):
+                self.damaged = True
+                raise StoreDamaged(f"{self.name} is damaged ({reason}). REINDEX it, or restore a backup") from error
             raise (StoreUnavailable if passing else StoreError)(f"{self.name}: {reason}") from error
         finally:
             self._slots.release()
+
+    def _end_frozen_sessions(self) -> None:
+        """Only faultside's own, which lose nothing by it: each goes on from its last commit."""
+        with suppress(psycopg.Error), psycopg.connect(autocommit=True, **self._options) as connection:
+            for pid, _ in connection.execute(_END_FROZEN):
+                logger.warning(
+                    "Ended PostgreSQL session %d: its process held locks and was silent for %d s", pid, _FROZEN_S
+                )
 
     def _begin(self, begin: bytes) -> _Connection:
         while True:

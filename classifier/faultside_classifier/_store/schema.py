@@ -33,8 +33,9 @@ def migrations(dialect: Dialect) -> dict[int, str]:
 def migrate(store: Store, known: dict[int, str] | None = None) -> None:
     """Apply what is missing, all or nothing."""
     known = migrations(store.dialect) if known is None else known
-    with store.write() as session:
+    with store.write_in_reserve() as session:
         if store.dialect == "postgres":  # replicas start together
+            session.script("SET LOCAL lock_timeout = 0")
             session.execute("SELECT pg_advisory_xact_lock(?)", [_MIGRATION_LOCK])
         applied = _applied(store, session, known)
         if not applied:

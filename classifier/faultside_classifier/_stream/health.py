@@ -1,16 +1,20 @@
 """The stream's metrics about itself."""
 
 import logging
+import time
 from collections.abc import Iterable
-from typing import get_args
+from typing import get_args, get_type_hints
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from faultside_classifier._core.detector import Detector
 from faultside_classifier._stream.open_runs import Reason
 from faultside_classifier._stream.results import Results, SpanFate, Trouble, describe
+from faultside_collector._steps import Unread
 
 logger = logging.getLogger(__name__)
+
+_LOG_EVERY_S = 30.0
 
 
 def labelled_counter(registry: CollectorRegistry, name: str, text: str, label: str, values: tuple[str, ...]) -> Counter:
@@ -19,6 +23,19 @@ def labelled_counter(registry: CollectorRegistry, name: str, text: str, label: s
     for value in values:
         counter.labels(value)
     return counter
+
+
+class Notices:
+    """Warnings that may repeat without end. Each topic is logged now and then."""
+
+    def __init__(self) -> None:
+        self._logged_at: dict[str, float] = {}
+
+    def warn(self, topic: str, message: str, *, exc_info: bool = False) -> None:
+        now = time.monotonic()
+        if topic not in self._logged_at or now - self._logged_at[topic] >= _LOG_EVERY_S:
+            self._logged_at[topic] = now
+            logger.warning("%s", message, exc_info=exc_info)
 
 
 class DetectorErrors:
@@ -63,6 +80,13 @@ class Health:
         self._spans = labelled_counter(
             registry, "faultside_stream_spans", "Spans read from the log", "result", get_args(SpanFate)
         )
+        self._unread = labelled_counter(
+            registry,
+            "faultside_unread_spans",
+            "Spans that look like an agent's, whose evidence no dialect could read",
+            "reason",
+            get_args(get_type_hints(Unread)["reason"]),
+        )
         self._closings = labelled_counter(
             registry, "faultside_runs_closed", "Closings of runs, revisions included", "reason", get_args(Reason)
         )
@@ -77,6 +101,8 @@ class Health:
     def count(self, results: Results) -> None:
         for fate, count in results.spans.items():
             self._spans.labels(fate).inc(count)
+        for (_, kind), count in results.unread.items():
+            self._unread.labels(kind.reason).inc(count)
         for reason, count in results.closings.items():
             self._closings.labels(reason).inc(count)
         for trouble, count in results.troubles.items():

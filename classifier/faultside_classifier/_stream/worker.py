@@ -14,11 +14,12 @@ from faultside_classifier._store import Session, Store, StoreError
 from faultside_classifier._store.traces import Conflict, get_cursor, move_cursors, open_traces
 from faultside_classifier._stream.conclusion import Conclusion
 from faultside_classifier._stream.failing_runs import FailingRuns
-from faultside_classifier._stream.health import DetectorErrors, Health
+from faultside_classifier._stream.health import DetectorErrors, Health, Notices
 from faultside_classifier._stream.limits import Limits
 from faultside_classifier._stream.open_runs import OpenRuns
 from faultside_classifier._stream.results import Results, describe
 from faultside_classifier._stream.transaction import Transaction
+from faultside_classifier._stream.watchdog import Watchdog
 from faultside_collector._log import Polled, SpanLog
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,6 @@ logger = logging.getLogger(__name__)
 _POLL_S = 0.1
 _MIN_TURN_S = 0.05  # a trickle of requests shares transactions instead of costing one each
 _MAX_BACKOFF_S = 5.0
-_LOG_EVERY_S = 30.0
 
 
 class Worker:
@@ -60,13 +60,17 @@ class Worker:
         """Partitions that are ours, but whose state has yet to be read from the store."""
         self._failing = FailingRuns()
         self._behind = False
+        self._reloaded = False
+        self._starved = False
         self._failures = 0
-        self._logged_at: dict[str, float] = {}
+        self._notices = Notices()
         self._stopping = threading.Event()
         self._drain_until = 0.0
         self._thread = threading.Thread(target=self._run, name="faultside-stream", daemon=True)
+        self.watchdog = Watchdog(metrics.registry, self._thread, self._stopping)
 
     def start(self) -> None:
+        self.watchdog.start()
         self._thread.start()
 
     def stop(self, drain_s: float = 0.0) -> None:
@@ -100,9 +104,12 @@ class Worker:
             self._note_failure(error)
             self._stopping.wait(min(0.05 * 2 ** min(self._failures, 10), _MAX_BACKOFF_S))
             return False
-        if self._failures > 1:
-            logger.warning("Classification has resumed")
-        self._failures = 0
+        # After a failure, reading the state back proves nothing, and nor does a poll that has yet to bring the backlog.
+        if not self._failures or not (self._reloaded or self._starved):
+            if self._failures > 1:
+                logger.warning("Classification has resumed")
+            self._failures = 0
+            self.watchdog.worked()
         return busy
 
     def turn(self, timeout: float = 0.0) -> bool:
@@ -115,15 +122,15 @@ class Worker:
             lag = sum(self._reader.lag().values())
             self._health.lag.set(lag)
             self._health.skipped.inc(polled.skipped)
-            self._behind = bool(records and lag)
+            self._behind, self._starved = bool(records and lag), bool(lag and not records)
             busy = self._commit(Polled(records=records, clocks=clocks))
-            busy |= self._load_partitions()
+            self._reloaded = self._load_partitions()
         except BaseException:
             self._unloaded.update(self._runs.partitions)
             self._runs, self._behind = OpenRuns(self._limits), False
             raise
         self._report_progress()
-        return busy
+        return busy or self._reloaded
 
     def _has_work(self) -> bool:
         return bool(self._behind or self._runs.stale or self._runs.due(1))
@@ -169,7 +176,7 @@ class Worker:
     def _publish(self, results: Results) -> None:
         self._health.count(results)
         if results.first_trouble:
-            self._log_now_and_then("quarantine", f"Set aside {results.first_trouble}")
+            self._notices.warn("quarantine", f"Set aside {results.first_trouble}")
         for service, run_id, findings in results.findings:
             self._metrics.findings(service, run_id, findings)
         for conclusion, first in results.closed:
@@ -187,7 +194,7 @@ class Worker:
                 self._on_verdict(conclusion.placed)
         except Exception as error:  # the transaction stands, and the other runs must still be counted
             self._health.errors.labels("internal").inc()
-            self._log_now_and_then("announce", f"Could not report run {verdict.run_id}: {describe(error)}")
+            self._notices.warn("announce", f"Could not report run {verdict.run_id}: {describe(error)}")
 
     def _report_progress(self) -> None:
         clocks = [partition.clock for partition in self._runs.partitions.values()]
@@ -198,13 +205,8 @@ class Worker:
 
     def _note_failure(self, error: Exception) -> None:
         self._failures += 1
+        self.watchdog.failed(error)
         cause = "conflict" if isinstance(error, Conflict) else "store" if isinstance(error, StoreError) else "internal"
         self._health.errors.labels(cause).inc()
         reason = describe(error) if cause == "internal" else str(error)
-        self._log_now_and_then(cause, f"Classification will go on from its last commit: {reason}")
-
-    def _log_now_and_then(self, topic: str, message: str) -> None:
-        now = time.monotonic()
-        if topic not in self._logged_at or now - self._logged_at[topic] >= _LOG_EVERY_S:
-            self._logged_at[topic] = now
-            logger.warning("%s", message)
+        self._notices.warn(cause, f"Classification will go on from its last commit: {reason}")

@@ -76,7 +76,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         return change
 
     def is_overdue(self) -> bool:
-        """True once a minute while joining. A join that new partitions set off may never finish."""
+        """True once a minute while joining. kafka-python can leave a join unfinished."""
         since = self._joining_since
         if since is None or time.monotonic() - max(since, self._overdue_at) < _STUCK_SECONDS:
             return False
@@ -100,6 +100,9 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             self.consumer.close(autocommit=False, timeout_ms=ASK_TIMEOUT_MS)
 
     def _join(self) -> None:
+        # A join that new partitions set off forgets its reason halfway, and is dropped if a poll ends just then.
+        with contextlib.suppress(AttributeError):
+            self.consumer._coordinator.request_rejoin()
         while self._joining_since is not None and not self._closed.is_set():
             try:
                 self.consumer.poll(timeout_ms=_JOIN_POLL_SECONDS * 1000)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shlex
 import shutil
 import sqlite3
 import threading
@@ -18,8 +19,12 @@ logger = logging.getLogger(__name__)
 DEFAULT_MAX_BYTES = 2 * 2**30
 """The backlog at which appends are refused."""
 
-_DISK_RESERVE = 256 * 2**20
-"""Left free for the store, or a twentieth of a small disk. Without room for it, the log could never be emptied."""
+# The store shares the disk, and without room for it the log could never be emptied.
+_TIGHT_BYTES = 256 * 2**20
+"""With less than this free, the log holds no spare space, and leaves as much free as its backlog."""
+_LEFT_FREE_BYTES = 2**20
+_COPIES = 4
+"""Of a request: in the log, in the store, and in the write-ahead log of each."""
 
 _PAGE_BYTES = 16 * 2**10
 _SPARE_PAGES = 2048
@@ -27,6 +32,7 @@ _RECORD_BYTES = 512 * 2**10
 _POLL_BYTES = 2**20
 _POLL_RECORDS = 1000
 _LOCK_SECONDS = 5.0
+_EMPTY_WAL = "PRAGMA wal_checkpoint(TRUNCATE)"
 _APPLICATION_ID = int.from_bytes(b"fsSL")
 _VERSION = 1
 _SCHEMA = (
@@ -46,14 +52,14 @@ class SqliteLog:
     ) -> None:
         self._max_bytes = max_bytes
         self._clock = clock
-        self._folder = path.absolute().parent
+        self._path = path.absolute()
+        self.damaged = False
         self._lock = threading.Lock()
         self._appended = threading.Condition(self._lock)
-        self._db = _open(path)
-        self.identity: str = self._db.execute("SELECT identity FROM log").fetchone()[0]
-        self._bytes: int = self._db.execute("SELECT coalesce(sum(length(data)), 0) FROM records").fetchone()[0]
-        self._end: int = self._db.execute("SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence").fetchone()[0]
+        self._db, self.identity, self._bytes, self._end = _open(path)
         self._furthest_cursor = self._end
+        with contextlib.suppress(LogUnavailableError):  # on a full disk, the store needs what the log can spare
+            self._check_disk(0)
 
     @property
     def backlog_bytes(self) -> int:
@@ -62,7 +68,9 @@ class SqliteLog:
     def append(self, spans: Sequence[RawSpan]) -> int:
         if not spans:
             return 0
-        self._check_disk()
+        if self.damaged:  # what it took now might never be read
+            raise LogUnavailableError("log_unavailable", "the span log is damaged; the server's log says what to do")
+        self._check_disk(sum(len(span.data) for span in spans))
         with self._transaction() as db:
             if self._bytes >= self._max_bytes:
                 raise LogUnavailableError("log_full", "the span log is full: classification has fallen behind")
@@ -91,13 +99,33 @@ class SqliteLog:
         with self._lock:
             self._db.close()
 
-    def _check_disk(self) -> None:
+    def _check_disk(self, size: int) -> None:
+        if (free := self._free_bytes()) < _TIGHT_BYTES:
+            with contextlib.suppress(LogUnavailableError), self._transaction() as db:
+                db.execute("COMMIT")
+                spare = db.execute("PRAGMA freelist_count").fetchone()[0] * _PAGE_BYTES
+                if spare + self._wal_bytes() > min(free // 8, 4 * 2**20):
+                    # In this order, since giving pages back is itself a write.
+                    db.executescript(f"{_EMPTY_WAL}; PRAGMA incremental_vacuum; {_EMPTY_WAL}")
+            free = self._free_bytes()
+        if free < _LEFT_FREE_BYTES + _COPIES * size + min(self._bytes, _TIGHT_BYTES):
+            raise LogUnavailableError("log_full", "the disk that holds the data folder is nearly full")
+
+    def _free_bytes(self) -> int:
         try:
-            disk = shutil.disk_usage(self._folder)
+            return shutil.disk_usage(self._path.parent).free
         except OSError as error:
             raise LogUnavailableError("log_unavailable", f"cannot reach the data folder: {error.strerror}") from None
-        if disk.free < min(_DISK_RESERVE, disk.total // 20):
-            raise LogUnavailableError("log_full", "the disk that holds the data folder is nearly full")
+
+    def _wal_bytes(self) -> int:
+        with contextlib.suppress(OSError):
+            return Path(f"{self._path}-wal").stat().st_size
+        return 0
+
+    def _note(self, error: sqlite3.Error) -> None:
+        if _is_damage(error) and not self.damaged:
+            self.damaged = True
+            logger.error("%s", _damage(self._path, error))
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -108,6 +136,7 @@ class SqliteLog:
             self._db.execute("BEGIN IMMEDIATE")
             yield self._db
         except sqlite3.Error as error:
+            self._note(error)
             full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
             reason = "log_full" if full else "log_unavailable"
             raise LogUnavailableError(reason, f"cannot write to the span log: {error}") from error
@@ -147,6 +176,7 @@ class SqliteLog:
                 # A backlog's space goes back to the disk, which the store shares.
                 if (free := db.execute("PRAGMA freelist_count").fetchone()[0]) > 2 * _SPARE_PAGES:
                     db.executescript(f"PRAGMA incremental_vacuum({free - _SPARE_PAGES}); PRAGMA wal_checkpoint")
+        self._check_disk(0)
 
 
 class _Reader:
@@ -168,6 +198,7 @@ class _Reader:
         try:
             records, clock = self._log._read(self._cursor, timeout)
         except sqlite3.Error as error:
+            self._log._note(error)
             if not self._failing:
                 logger.error("Cannot read the span log: %s", error)
             self._failing = True
@@ -203,7 +234,17 @@ class _Reader:
         self._cursor = None
 
 
-def _open(path: Path) -> sqlite3.Connection:
+def _is_damage(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def _damage(path: Path, error: Exception) -> str:
+    command = f"faultside recover --data {shlex.quote(str(path.parent))}"
+    return f"The span log {path} is damaged ({error}). Stop the server and run `{command}`."
+
+
+def _open(path: Path) -> tuple[sqlite3.Connection, str, int, int]:
+    """With the log's identity, the bytes of its backlog, and its next offset."""
     with contextlib.ExitStack() as on_failure:
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -211,12 +252,17 @@ def _open(path: Path) -> sqlite3.Connection:
             db = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
             on_failure.callback(db.close)
             _prepare(db, path)
+            identity = db.execute("SELECT identity FROM log").fetchone()[0]
+            size = db.execute("SELECT coalesce(sum(length(data)), 0) FROM records").fetchone()[0]
+            end = db.execute("SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence").fetchone()[0]
         except (OSError, sqlite3.Error) as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 raise LogError(f"{path} is in use by another server. Stop that one, or use another folder.") from None
+            if _is_damage(error):
+                raise LogError(_damage(path, error)) from None
             raise LogError(f"Cannot open the span log {path}: {error}") from None
         on_failure.pop_all()
-    return db
+    return db, identity, size, end
 
 
 def _prepare(db: sqlite3.Connection, path: Path) -> None:

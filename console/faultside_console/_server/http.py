@@ -6,6 +6,7 @@ import logging
 import socket
 import threading
 from collections.abc import Callable
+from typing import Literal
 
 import uvicorn
 from fastapi import FastAPI, Request
@@ -14,14 +15,27 @@ from starlette.types import ASGIApp
 
 from faultside_classifier._metrics import Metrics
 from faultside_classifier._store import StoreError, StoreUnavailable
+from faultside_classifier._store.base import StoreDamaged
 from faultside_console._access import Access
 from faultside_console._server.options import ServerError
 
 _FINISH_REQUESTS_S = 5
 _logger = logging.getLogger(__name__)
 
+Condition = Literal["ok", "waiting", "degraded", "damaged", "stuck", "stopping"]
+_DAMAGED = "the data is damaged; the server's log names the file, and `faultside recover` mends a data folder"
+# An outage of Kafka or the database does not fail the probe: restarting this process would not end it.
+_CONDITIONS: dict[Condition, tuple[int, str]] = {
+    "ok": (200, ""),
+    "waiting": (200, "the store is down or full, and spans wait in the log"),
+    "degraded": (200, _DAMAGED),
+    "damaged": (503, _DAMAGED),
+    "stuck": (503, "no run is being classified; the server's log says why"),
+    "stopping": (503, ""),
+}
 
-def base_app(metrics: Metrics, is_healthy: Callable[[], bool]) -> FastAPI:
+
+def base_app(metrics: Metrics, condition: Callable[[], Condition]) -> FastAPI:
     """What every role serves."""
     app = FastAPI(
         title="faultside",
@@ -32,10 +46,11 @@ def base_app(metrics: Metrics, is_healthy: Callable[[], bool]) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
 
-    # An outage of Kafka or the database does not count: restarting this process would not end it.
     @app.api_route("/healthz", methods=["GET", "HEAD"], include_in_schema=False)
     async def healthz() -> Response:
-        return JSONResponse({"status": "ok"}) if is_healthy() else JSONResponse({"status": "stopping"}, 503)
+        status = condition()
+        code, detail = _CONDITIONS[status]
+        return JSONResponse({"status": status, **({"detail": detail} if detail else {})}, code)
 
     @app.get("/metrics", include_in_schema=False)
     async def scrape(request: Request) -> Response:
@@ -45,7 +60,8 @@ def base_app(metrics: Metrics, is_healthy: Callable[[], bool]) -> FastAPI:
 
     @app.exception_handler(StoreUnavailable)
     async def unavailable(request: Request, error: StoreError) -> Response:
-        return JSONResponse({"detail": "the store cannot be reached; try again"}, 503, {"Retry-After": "2"})
+        detail = _DAMAGED if isinstance(error, StoreDamaged) else "the store cannot be reached; try again"
+        return JSONResponse({"detail": detail}, 503, {"Retry-After": "2"})
 
     return app
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Protocol, Self, TypeVar
 
 from fastapi import FastAPI
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, Gauge
 
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._judge.runner import JudgeRunner
@@ -14,17 +14,25 @@ from faultside_classifier._metrics.otlp import MetricsPusher, VerdictExporter
 from faultside_classifier._oncall.forgetting import erase_late
 from faultside_classifier._store import Session, Store, StoreError, jobs, open_store
 from faultside_classifier._store.feedback import FeedbackStore
+from faultside_classifier._store.folder import LOG_FILE
 from faultside_classifier._stream import Worker
 from faultside_classifier._stream.evaluations import EvaluationsOnly
 from faultside_classifier._stream.retention import Sweeper
+from faultside_classifier._stream.watchdog import Watchdog
 from faultside_collector._log import LogError, SpanLog, SqliteLog
 from faultside_collector._otlp import LOGS
 from faultside_collector._receivers import HttpReceiver, Intake
 from faultside_collector._receivers.http import PATHS
 from faultside_console import _web
-from faultside_console._errands import LOG_FILE
 from faultside_console._kafka_options import open_kafka
-from faultside_console._server.http import HttpServer, base_app, listen, point_exporters_to_the_receiver, refer_to_role
+from faultside_console._server.http import (
+    Condition,
+    HttpServer,
+    base_app,
+    listen,
+    point_exporters_to_the_receiver,
+    refer_to_role,
+)
 from faultside_console._server.oncall import start_chores
 from faultside_console._server.options import ServerError, ServerOptions
 from faultside_console._web import doctor, feedback
@@ -53,11 +61,22 @@ class Server:
         self.grpc_port: int | None = None
         self._parts = ExitStack()
         self._vital: list[Worker | HttpServer] = []
+        self._files: list[Store | SqliteLog] = []
+        self._watchdog: Watchdog | None = None
         self._stopping = False
 
     @property
     def healthy(self) -> bool:
         return not self._stopping and all(part.alive for part in self._vital)
+
+    def _condition(self) -> Condition:
+        if not self.healthy:
+            return "stopping"
+        stuck = self._watchdog is not None and self._watchdog.stuck
+        if damaged := [each for each in self._files if each.damaged]:
+            # Damage to an old run's page need not stop the new ones.
+            return "damaged" if stuck or isinstance(damaged[-1], SqliteLog) else "degraded"
+        return "stuck" if stuck else "waiting" if self._watchdog and self._watchdog.waiting else "ok"
 
     def __enter__(self) -> Self:
         self.options.check()
@@ -76,9 +95,12 @@ class Server:
 
     def _start(self) -> None:
         options, access = self.options, self.options.access
-        app = base_app(self.metrics, lambda: self.healthy)
+        app = base_app(self.metrics, self._condition)
+        damaged = Gauge("faultside_data_damaged", "1 once corruption has been met", registry=self.metrics.registry)
+        damaged.set_function(lambda: any(each.damaged for each in self._files))
         if options.classifies or options.shows:
             self.store = self._parts.enter_context(open_store(options.database or options.data))
+            self._files.append(self.store)
         log = self._open_log() if options.collects or options.classifies else None
         listener = self._parts.enter_context(listen(access.host, options.port))
         self.url = access.url(listener.getsockname()[1])
@@ -87,7 +109,7 @@ class Server:
         if options.shows:
             self._mount_pages(app)
         else:
-            refer_to_role(app, "console", "/", "/api/{rest:path}", "/runs{rest:path}")
+            refer_to_role(app, "console", "/", "/api/{rest:path}", "/runs{rest:path}", "/conversations{rest:path}")
         if options.push_metrics:
             self._run(self._exporter(MetricsPusher, options.push_metrics, "--push-metrics"))
         if log and options.classifies:
@@ -110,6 +132,8 @@ class Server:
     def _open_log(self) -> SpanLog:
         options = self.options
         log = open_kafka(options.kafka) if options.kafka else SqliteLog(options.data / LOG_FILE)
+        if isinstance(log, SqliteLog):
+            self._files.append(log)
         self._parts.callback(log.close)
         return log
 
@@ -159,6 +183,7 @@ class Server:
         # On Kafka the backlog has no end, and the rest of the group takes it over.
         self._parts.callback(worker.stop, 0 if options.role == "classifier" else _DRAIN_S)
         self._vital.append(worker)
+        self._watchdog = worker.watchdog
 
     def _on_first_close(self, session: Session, verdicts: Sequence[Verdict], now: float) -> None:
         if self.options.judging:

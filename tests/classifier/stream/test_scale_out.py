@@ -1,6 +1,7 @@
 """Real collectors, classifiers and a console on a real Kafka broker and a real PostgreSQL, through their failures."""
 
 import random
+import signal
 import threading
 import time
 import uuid
@@ -139,6 +140,47 @@ def the_database_restarts(cluster):
     assert cluster.console.verdict("0" * 32) is None
 
 
+def a_classifier_freezes_in_mid_statement(cluster):
+    """PostgreSQL sees such a session as active, so none of its timeouts takes the locks away."""
+    victim, heir = cluster.classifiers
+    stranded = (
+        "SELECT COUNT(*) FROM pg_stat_activity WHERE state = 'active' AND wait_event = 'ClientRead'"
+        " AND backend_xid IS NOT NULL AND state_change < clock_timestamp() - interval '40 ms'"
+    )
+    rng, sent = random.Random(5), 0
+
+    def send():
+        nonlocal sent
+        agents = [Agent() for _ in range(300)]
+        spans = [span for agent in agents for span in (agent.tool(), agent.root(span_count=2))]
+        send_until_acknowledged(cluster.collector, [spans], [])
+        sent += len(agents)
+
+    def is_stranded(pause):
+        time.sleep(pause)
+        with cluster.store.read() as session:
+            return session.value(stranded)
+
+    def freeze():
+        if cluster.stored() - stored > sent - 300:
+            send()
+        time.sleep(rng.uniform(0, 0.01))
+        victim.process.send_signal(signal.SIGSTOP)
+        if is_stranded(0.05) and is_stranded(1):
+            return True
+        victim.process.send_signal(signal.SIGCONT)
+        return False
+
+    wait_for(lambda: all(each.metric("faultside_stream_partitions") == 6 for each in cluster.classifiers))
+    before, stored = settled_count(cluster), cluster.stored()
+    wait_for(freeze, "a stop that falls inside a statement", 300)
+    send()
+    wait_for(lambda: cluster.stored() == stored + sent, "the heir to take over")
+    assert "Ended PostgreSQL session" in heir.output
+    victim.process.send_signal(signal.SIGCONT)
+    assert_counted(cluster, before + sent)
+
+
 def settled_count(cluster):
     """Counters move just after the commit, and the position just after them."""
     now = time.time()
@@ -155,6 +197,7 @@ def test_a_cluster_loses_nothing_and_counts_nothing_twice(cluster):
     a_classifier_joins(cluster)
     the_broker_restarts(cluster)
     the_database_restarts(cluster)
+    a_classifier_freezes_in_mid_statement(cluster)
     for server in (*cluster.classifiers, cluster.collector, cluster.console):
         assert server.metric("faultside_stream_errors_total", cause="internal") == 0
         assert server.metric("faultside_quarantined_total") == server.metric("faultside_split_traces_total") == 0

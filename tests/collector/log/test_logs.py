@@ -236,11 +236,12 @@ class TestKafka:
             assert second.partitions
 
     def test_partitions_that_are_added_are_read(self, open_kafka, settings, admin, producer, monkeypatch):
-        monkeypatch.setattr("faultside_collector._log.kafka_group._STUCK_SECONDS", 3)
-        with Follower(open_kafka(partitions=1, client={"metadata_max_age_ms": 200})) as follower:
+        monkeypatch.setattr("faultside_collector._log.kafka_group._STUCK_SECONDS", 3600)
+        with Follower(open_kafka(partitions=1)) as follower:
             follower.catch_up()
             admin.create_partitions({settings.topic: 2})
-            follower.until(lambda: follower.partitions == {0, 1})
+            # Polls that end at once are those that used to drop the join.
+            eventually(lambda: follower.poll(0) and follower.partitions == {0, 1})
             producer.send(settings.topic, encode_protobuf([span()]), partition=1).get(60)
             assert follower.catch_up() == [span()]
 

@@ -77,15 +77,20 @@ def test_a_full_disk_refuses_the_whole_append_and_the_log_goes_on(path):
         assert (refused.value.reason, follower.catch_up()) == ("log_full", [span(2)])
 
 
-def test_the_last_of_the_disk_is_left_to_the_store(path, monkeypatch):
-    with opened(path) as log:
-        disk = shutil.disk_usage(path)
-        monkeypatch.setattr(shutil, "disk_usage", lambda folder: disk._replace(total=10**12, free=200 * 2**20))
+def test_a_backlog_leaves_the_store_as_much_disk_as_it_takes_itself(path, monkeypatch):
+    large = raw(span(text="x " * 250_000))
+    with opened(path) as log, Follower(log) as follower:
+        disk = shutil.disk_usage(path)._replace(free=4 * 2**20)
+        monkeypatch.setattr(shutil, "disk_usage", lambda folder: disk)
+        for _ in range(3):
+            log.append(large)
         with pytest.raises(LogUnavailableError, match="nearly full") as refused:
-            log.append(raw(span()))
+            log.append(large)
         assert refused.value.reason == "log_full"
-        monkeypatch.setattr(shutil, "disk_usage", lambda folder: disk._replace(total=2**30, free=200 * 2**20))
-        log.append(raw(span()))
+        follower.catch_up()
+        follower.reader.trim(follower.cursors)
+        assert sum(each.stat().st_size for each in path.parent.iterdir()) < 200_000
+        log.append(large)
 
 
 def test_the_space_of_a_backlog_is_given_back(path, monkeypatch):
