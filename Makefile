@@ -25,7 +25,7 @@ $(VENV)/.runtime: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.test: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[kafka,postgres,learn]" --group test
+	$(BIN)/pip install --quiet --editable ".[kafka,postgres,learn,mcp]" --group test
 	touch $@
 
 $(VENV)/.lint: $(VENV)/.test

@@ -25,6 +25,7 @@ _COMMANDS = (
     "outcomes",
     "reclassify",
     "forget",
+    "mcp",
     "backup",
     "recover",
     "rules",
