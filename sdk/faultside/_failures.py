@@ -3,22 +3,29 @@
 Other libraries' classes are known by name, so that none of them has to be imported.
 """
 
-import itertools
-import json
 import re
 import traceback
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from faultside._chat.results import error_in, http_error
 from faultside._state import process
-from faultside._values import Copier, is_a, response_body, stored_fields, to_json
+from faultside._values import field, is_a, response_body, stored_fields
 
-_PAUSES = frozenset({"GraphInterrupt", "NodeInterrupt", "ApprovalRequired", "CallDeferred", "InterruptException"})
-_CANCELLATIONS = frozenset({"CancelledError", "Cancelled", "KeyboardInterrupt", "GreenletExit"})
-_CONTROL_FLOW = frozenset({"GeneratorExit", "StopIteration", "StopAsyncIteration", "GraphBubbleUp"})
-_LIMITS = frozenset({"MaxTurnsExceeded", "GraphRecursionError", "UsageLimitExceeded", "AgentMaxStepsError"})
+_NOT_FAILURES = {
+    "interrupted": "GraphInterrupt NodeInterrupt InterruptException ApprovalRequired CallDeferred",
+    # A guardrail that turns a request away stops the run on purpose.
+    "cancelled": "CancelledError Cancelled KeyboardInterrupt GreenletExit AbortError InputGuardrailTripwireTriggered",
+    "ok": "GeneratorExit StopIteration StopAsyncIteration GraphBubbleUp ParentCommand",
+}
+STATUS_BY_EXCEPTION = {name: status for status, names in _NOT_FAILURES.items() for name in names.split()}
+"""Frameworks pause, cancel and jump by raising."""
+_LIMIT = re.compile(
+    r"GraphRecursionError|UsageLimitExceeded|CallLimitExceeded|Budget\w{0,12}Exceeded"
+    r"|\b(?:Agent)?max(?:imum)?[ _]?(?:number of )?(?:turns|steps|iterations)(?:Exceeded|Error|Reached|\b)"
+    r"|\b(?:turn|step|iteration) ?limit",
+    re.IGNORECASE,
+)
 _MAX_MESSAGE = 2_000
-_MAX_FIELDS = 200
 _MAX_FRAMES = 30
 _MAX_CAUSES = 4
 
@@ -31,13 +38,9 @@ class Failure(NamedTuple):
 
 
 def status_of(error: BaseException) -> str:
-    names = {cls.__name__ for cls in type(error).__mro__}
-    if names & _PAUSES:
-        return "interrupted"
-    if names & _CANCELLATIONS:
-        return "cancelled"
-    if names & _CONTROL_FLOW:
-        return "ok"
+    names = [cls.__name__ for cls in type(error).__mro__]
+    if known := next(filter(None, map(STATUS_BY_EXCEPTION.get, names)), None):
+        return known
     if isinstance(error, SystemExit) and (not error.code or process.terminating):
         return "cancelled"
     if isinstance(error, BaseExceptionGroup):
@@ -47,18 +50,29 @@ def status_of(error: BaseException) -> str:
 
 
 def is_limit(error: BaseException) -> bool:
-    return type(error).__name__ in _LIMITS
+    return names_a_limit(type(error).__name__)
+
+
+def names_a_limit(text: str) -> bool:
+    """An exception's name or message says that a cap on turns, calls or cost stopped the agent."""
+    return _LIMIT.search(text) is not None
 
 
 def raised(error: BaseException) -> Failure:
     code = next(filter(None, map(_http_code, _chain(error))), None)
-    return Failure(_type_name(error), _message(error), code, error)
+    message, word = _message(error), provider_code(error)
+    return Failure(_type_name(error), message if word in message else f"{message} ({word})", code, error)
 
 
 def provider_code(error: BaseException | None) -> str:
     """An API's own word for the error, such as `context_length_exceeded`. Unlike the message, it quotes nothing."""
-    code = vars(error).get("code") if error is not None and _http_code(error) else None
-    return code if isinstance(code, str) and re.fullmatch("[a-z_]{3,60}", code) else ""
+    fields = vars(error) if error is not None else {}
+    if type(fields.get("response")) is dict:  # botocore
+        words = [field(fields["response"].get("Error"), "Code")]
+    else:
+        # In mid-stream there is no HTTP status, but the client's errors still have a body.
+        words = [fields.get("code"), fields.get("type")] if "body" in fields or _http_code(error) else []
+    return next((word for word in words if isinstance(word, str) and re.fullmatch("[A-Za-z_]{3,60}", word)), "")
 
 
 def stack_trace(error: BaseException, *, with_messages: bool) -> str:
@@ -78,10 +92,8 @@ def stack_trace(error: BaseException, *, with_messages: bool) -> str:
 
 def returned(result: object) -> Failure | None:
     """The failure that a result reports, as with MCP's `isError`, `{"ok": false}` or an HTTP response."""
-    if is_a(result, dict):
-        return _in_fields(result)
-    if is_a(result, str):
-        return _in_text(result)
+    if is_a(result, dict) or is_a(result, str):
+        return _reported(result)
     if result is None or type(result) in (list, tuple, int, float, bool):
         return None
     if is_a(result, BaseException):
@@ -91,60 +103,13 @@ def returned(result: object) -> Failure | None:
         body = (response_body(result) or b"")[:_MAX_MESSAGE].decode("utf-8", "replace")
         return Failure(str(code), f"HTTP {code} {body}".strip(), code) if code else None
     fields = vars(result) if type(result).__name__ == "CompletedProcess" else stored_fields(result)
-    return _in_fields(fields) if fields else None
+    return _reported(fields) if fields else None
 
 
-def _in_text(text: str) -> Failure | None:
-    if text[:6].lower() == "error:":
-        return Failure("tool_error", text[:_MAX_MESSAGE])
-    if text.startswith("{") and len(text) <= _MAX_MESSAGE:
-        try:
-            return _in_fields(json.loads(text))
-        except (ValueError, RecursionError):
-            return None
-    return None
-
-
-def _is_http_error(value: object) -> bool:
-    return isinstance(value, int) and 400 <= value < 600
-
-
-_SIGNS: dict[str, Callable[[object], object]] = {
-    "isError": lambda value: value is True,
-    "is_error": lambda value: value is True,
-    "ok": lambda value: value is False,
-    "success": lambda value: value is False,
-    "error": lambda value: isinstance(value, str | dict | bool | BaseException) and value,
-    "errors": lambda value: isinstance(value, list) and value,
-    "status": lambda value: value.lower() == "error" if isinstance(value, str) else _is_http_error(value),
-    "status_code": _is_http_error,
-    "statusCode": _is_http_error,
-    "returncode": lambda value: type(value) is int and value,
-    "exit_code": lambda value: type(value) is int and value,
-}
-"""Each field that can report a failure, with the test of whether it does."""
-
-
-def _in_fields(fields: dict[Any, Any]) -> Failure | None:
-    for name, value in itertools.islice(dict.items(fields), _MAX_FIELDS):
-        if name in _SIGNS and _SIGNS[name](value) and not _is_outweighed(name, fields):
-            break
-    else:
-        return None
-    error = dict.get(fields, "error")
-    codes = [dict.get(fields, name) for name in ("status_code", "statusCode", "status")]
-    codes += (error.get("code"), error.get("status")) if isinstance(error, dict) else ()
-    message = error if isinstance(error, str) and error else to_json(Copier(_MAX_MESSAGE).copy(fields))
-    return Failure("tool_error", message[:_MAX_MESSAGE], _error_code(*codes))
-
-
-def _is_outweighed(sign: str, fields: dict[Any, Any]) -> bool:
-    if sign in ("isError", "is_error"):
-        return False
-    # Beside other data, a list of errors is what was asked for. Alone, it is GraphQL's failure.
-    if sign == "errors" and any(value for name, value in fields.items() if name not in ("errors", "extensions")):
-        return True
-    return dict.get(fields, "ok") is True or dict.get(fields, "success") is True
+def _reported(result: object) -> Failure | None:
+    report = error_in(result)
+    # Wording alone is for the classifier to weigh, since it also sees what the tool did.
+    return Failure("tool_error", report.message, report.code) if report and not report.worded else None
 
 
 def _chain(error: BaseException) -> list[BaseException]:
@@ -166,13 +131,11 @@ def _http_code(source: object) -> int | None:
         response = getattr(source, "response", None)
         codes = [getattr(source, name, None) for name in ("status_code", "status")]
         codes.append(vars(source).get("code"))  # As a property it tends to be deprecated, and to warn.
-        return _error_code(*codes, getattr(response, "status_code", None))
+        if type(response) is dict:  # botocore
+            codes.append(field(response.get("ResponseMetadata"), "HTTPStatusCode"))
+        return http_error(*codes, getattr(response, "status_code", None))
     except Exception:
         return None
-
-
-def _error_code(*candidates: Any) -> int | None:
-    return next((int(code) for code in candidates if _is_http_error(code)), None)
 
 
 def _type_name(error: BaseException) -> str:

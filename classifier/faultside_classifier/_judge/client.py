@@ -15,6 +15,8 @@ from faultside._redaction import REDACTED, redact_text
 from faultside_classifier._judge import wire
 from faultside_classifier._judge.panel import BadJudge, Endpoint
 from faultside_classifier._judge.wire import Completion, Question
+from faultside_collector._model_errors import complaint_in
+from faultside_collector._steps import Error
 
 _ATTEMPTS = 4
 _LONGEST_WAIT_S = 60
@@ -22,8 +24,6 @@ _LONGEST_WAIT_S = 60
 _LONGEST_RETRY_AFTER_S = 86_400
 _MAX_REPLY_BYTES = 4 * 2**20
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
-_TOO_LONG = re.compile(r"context[ _](length|size|window|limit)|prompt is too long|maximum model length", re.IGNORECASE)
-_FILTERED = re.compile(r"content[ _](filter|policy)|invalid_prompt", re.IGNORECASE)
 
 
 class Unavailable(Exception):
@@ -91,18 +91,20 @@ class Client:
                 return wire.read_completion(self.endpoint, body)
             except ValidationError:
                 raise Unavailable(f"its reply is not one of the {self.endpoint.api} API: {self._said(text)}") from None
-        if status in (400, 413, 422):
-            if status == 413 or _TOO_LONG.search(text):
-                return Completion("too_long", self._said(text), 0)
-            if _FILTERED.search(text):
+        complaint = complaint_in(Error(message=text), status)
+        if complaint == "too_long":
+            return Completion("too_long", self._said(text), 0)
+        if status in (400, 422):
+            if complaint == "filtered":
                 return Completion("refused", self._said(text), 0)
             # Ollama knows only the older name for the limit, and OpenAI's reasoning models take only the newer.
             if self.endpoint.api == "openai" and limit_field == "max_tokens" and "max_completion_tokens" in text:
                 self._limit_field = "max_completion_tokens"
                 return await self._attempt(question)
+        passing = (status in (408, 409, 429) or status >= 500) and complaint != "account"
         raise Unavailable(
             f"HTTP {status}: {self._said(text) or response.reason_phrase}",
-            passing=(status in (408, 409, 429) or status >= 500) and response.headers.get("x-should-retry") != "false",
+            passing=passing and response.headers.get("x-should-retry") != "false",
             retry_after=retry_after(response.headers, self._clock()),
         )
 

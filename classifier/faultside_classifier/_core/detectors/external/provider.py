@@ -1,73 +1,23 @@
 """Model calls that fail or are cut short. The provider reports all of these, but only some are its fault."""
 
-import re
-
 from faultside_classifier._core.detector import Hit, Quote, detector, only
-from faultside_classifier._core.facts.call_errors import (
-    call_errors,
-    described,
-    is_outage,
-    is_unreachable,
-    remote_outage,
-)
-from faultside_classifier._core.facts.endings import died
+from faultside_classifier._core.facts.call_errors import call_errors, described
+from faultside_classifier._core.facts.endings import died, ending
 from faultside_classifier._core.facts.memo import once_per_run
-from faultside_classifier._core.facts.model_errors import was_cut
+from faultside_classifier._core.facts.model_errors import cause_of, http_status, unpaired_in, was_cut
 from faultside_classifier._core.facts.recovery import later_success
 from faultside_classifier._core.facts.schemas import argument_fault
-from faultside_classifier._core.prose.recovery import may_have_hurt
 from faultside_collector._runs import Agent, Run, Turn
-from faultside_collector._steps import ModelStep, Status
+from faultside_collector._steps import Status
 
-_TOO_LONG = re.compile(
-    r"context.?(?:length|window|size|limit)|(?:prompt|input|request)s? (?:is |are )?too (?:long|large)"
-    r"|too many (?:input )?tokens|input token count|maximum (?:prompt|model) length|exceeds? the (?:token|maximum) ",
-    re.IGNORECASE,
-)
-_UNPAIRED = re.compile(r"tool_call_id|tool_use_id|`?tool_(?:use|result)`? (?:ids|block)|role 'tool'|No tool output")
-_POLICY = re.compile(r"content.?(?:filter|policy|management)|safety|moderation|flagged", re.IGNORECASE)
-_NO_ANSWER = re.compile(r"ServerError|ReadError|Connection error|timed out|overloaded|server had an error")
-_REFUSED_TYPES = ("Authentication", "PermissionDenied", "NotFound", "BadRequest", "InvalidRequest", "Unprocessable")
 # A limit this low is a choice: the caller wants a label, not a sentence.
 _LABEL_TOKENS = 16
-
-
-def _code(turn: Turn) -> int | None:
-    error = turn.step.error
-    return (error.code if error else None) or next((r.code for r in reversed(turn.remotes) if r.failed), None)
-
-
-def _is_outage(turn: Turn) -> bool:
-    code = _code(turn)
-    if code is not None:
-        return is_outage(code)
-    if turn.step.status is Status.TIMEOUT or any(map(remote_outage, turn.remotes)):
-        return True
-    said = described(turn.step.error)
-    return is_unreachable(said) or bool(_NO_ANSWER.search(said, 0, 200))
-
-
-def _too_long(turn: Turn) -> bool:
-    return not _is_outage(turn) and (_code(turn) == 413 or bool(_TOO_LONG.search(described(turn.step.error), 0, 600)))
-
-
-def _unpaired(step: ModelStep) -> str | None:
-    """The first call or result in the history that lacks its other half."""
-    if not step.messages or step.continues or step.dropped or step.messages_cut:
-        return None
-    asked = {request.id: request.name for message in step.messages for request in message.requests if request.id}
-    answered = {message.call_id for message in step.messages if message.role == "tool"}
-    if orphan := next((m.call_id for m in step.messages if m.call_id and m.call_id not in asked), None):
-        return f"The result of {orphan} is in the history without its call."
-    if None not in answered and (lone := next((name for name in asked if name not in answered), None)):
-        return f"The call {lone} to {asked[lone]} is in the history without its result."
-    return None
-
-
-def _broken_history(turn: Turn) -> bool:
-    if _is_outage(turn) or _too_long(turn) or _code(turn) not in (None, 400, 422):
-        return False
-    return _unpaired(turn.step) is not None or bool(_UNPAIRED.search(described(turn.step.error), 0, 600))
+_ENDINGS = {
+    "content_filter": "The provider filtered or refused the reply.",
+    "malformed_call": "The provider could not parse what the model wrote.",
+    "error": "The provider ended the reply with an error.",
+    "unfinished": "The stream ended before the provider had said that the reply was over.",
+}
 
 
 @once_per_run
@@ -75,25 +25,20 @@ def _last_answers(run: Run) -> dict[Agent | str, int]:
     """When each agent, and any agent of that name, last got an answer from its model."""
     last: dict[Agent | str, int] = {}
     for turn in run.turns:
-        if turn.step.status is Status.OK and not turn.aside:
+        if turn.step.status is Status.OK and not turn.aside and turn.step.finish_reason not in _ENDINGS:
             last[turn.agent] = last[turn.agent.name] = turn.step.start_ns
     return last
 
 
-def _got_past(turn: Turn, run: Run) -> bool:
-    if _last_answers(run).get(turn.agent.name, -1) > turn.step.start_ns:
-        return True
-    # A helper's model failed, or another agent was tried instead, and the run still ended well.
-    return turn is not run.last_turn and not may_have_hurt(turn.step, run)
-
-
 def _hit(turn: Turn, run: Run, summary: str, *more: Quote) -> Hit:
-    said = described(turn.step.error)
+    said = described(turn.step.error) or _ENDINGS.get(turn.step.finish_reason or "", "")
     return Hit(
         turn.step,
         summary,
         [*more, (turn.step, said)],
-        recovered=_got_past(turn, run),
+        recovered=_last_answers(run).get(turn.agent.name, -1) > turn.step.start_ns,
+        # A helper's model failed, or another agent was tried instead.
+        in_doubt=turn is not run.last_turn,
         subject=turn.step.model,
         host=next((remote.host for remote in turn.remotes), None),
         error=said,
@@ -101,32 +46,51 @@ def _hit(turn: Turn, run: Run, summary: str, *more: Quote) -> Hit:
 
 
 def _failed_turns(run: Run) -> list[Turn]:
-    return [turn for turn in run.turns if turn.step.status is not Status.OK]
+    return [turn for turn in run.turns if turn.step.failed or turn.step.finish_reason in _ENDINGS]
 
 
 @only(_failed_turns)
 @detector("external.service_failure", on=Turn, stability="stable", confidence=0.9, live=True)
 def provider_failure(turn: Turn, run: Run) -> Hit | None:
-    """The model's provider answers 429 or 5xx, or cannot be reached."""
-    if not turn.step.failed or not _is_outage(turn):
+    """The model's provider answers 429 or 5xx, cannot be reached, or breaks off in the middle of a reply."""
+    if cause_of(turn) != "outage":
         return None
-    code = _code(turn)
+    code = http_status(turn)
     return _hit(
         turn, run, f"The provider of {turn.step.model or 'the model'} {f'answered {code}' if code else 'failed'}"
     )
 
 
 @only(_failed_turns)
+@detector("external.content_filter", on=Turn, stability="stable", confidence=0.9, live=True)
+def content_filter(turn: Turn, run: Run) -> Hit | None:
+    """The provider's filter or policy refuses the request, or withholds the reply."""
+    if cause_of(turn) != "filtered":
+        return None
+    return _hit(turn, run, f"The provider's filter stopped {turn.agent.name}'s model call")
+
+
+@only(_failed_turns)
+@detector("tool.malformed_arguments", on=Turn, stability="stable", confidence=0.85, live=True)
+def unparsed_call(turn: Turn, run: Run) -> Hit | None:
+    """The provider cannot parse the call that the model wrote, so the harness never gets it."""
+    if cause_of(turn) != "malformed_call":
+        return None
+    return _hit(turn, run, f"{turn.agent.name} wrote a call that the provider could not parse")
+
+
+@only(_failed_turns)
 @detector("context.overflow", on=Turn, stability="stable", confidence=0.9, live=True)
 def context_overflow(turn: Turn, run: Run) -> Hit | None:
-    """The provider refuses a prompt as too long for the model."""
-    if not turn.step.failed or not _too_long(turn):
+    """The provider refuses a prompt as too long for the model, or for a whole minute's allowance of tokens."""
+    if cause_of(turn) != "too_long":
         return None
     before = turn.previous.step if turn.previous else None
     grown = (
         [(before, f"The previous prompt had {before.usage.input_tokens} tokens.")] if before and before.usage else []
     )
-    hit = _hit(turn, run, f"{turn.agent.name}'s prompt outgrew the model's context window", *grown)
+    room = "the account's allowance of tokens" if http_status(turn) == 429 else "the model's context window"
+    hit = _hit(turn, run, f"{turn.agent.name}'s prompt outgrew {room}", *grown)
     hit.error = None
     return hit
 
@@ -135,9 +99,9 @@ def context_overflow(turn: Turn, run: Run) -> Hit | None:
 @detector("context.broken_history", on=Turn, stability="stable", confidence=0.9, live=True)
 def broken_history(turn: Turn, run: Run) -> Hit | None:
     """The provider refuses a history in which tool calls and results do not pair up."""
-    if not turn.step.failed or not _broken_history(turn):
+    if cause_of(turn) != "unpaired":
         return None
-    unpaired = _unpaired(turn.step)
+    unpaired = unpaired_in(turn.step)
     quotes: list[Quote] = [(turn.step, unpaired)] if unpaired else []
     cut_by = next((c.declared for c in run.compactions if c.turn is turn and c.declared and c.declared.unpaired), None)
     if cut_by:
@@ -150,20 +114,12 @@ def broken_history(turn: Turn, run: Run) -> Hit | None:
 @only(_failed_turns)
 @detector("lifecycle.misconfiguration", on=Turn, stability="stable", confidence=0.85, live=True)
 def misconfiguration(turn: Turn, run: Run) -> Hit | None:
-    """The provider refuses the credentials, the model name or the request's shape. Content filters aside."""
-    error = turn.step.error
-    if not turn.step.failed or error is None or _is_outage(turn) or _too_long(turn) or _broken_history(turn):
+    """The provider refuses the credentials, an account with no credit, the model name or the request's shape."""
+    cause = cause_of(turn)
+    if cause not in ("refused", "account"):
         return None
-    code = _code(turn)
-    refused = code in (400, 401, 402, 403, 404, 422) or (code is None and any(t in error.type for t in _REFUSED_TYPES))
-    # Some providers answer 400 when the model's own tool call does not parse.
-    if (
-        not refused
-        or _POLICY.search(described(error))
-        or re.search(r"tool_use_failed|failed_generation", error.message)
-    ):
-        return None
-    what = {401: "credentials", 402: "account", 403: "credentials", 404: "model name"}.get(code or 0, "request")
+    by_status = {401: "credentials", 403: "credentials", 404: "model name"}
+    what = "account" if cause == "account" else by_status.get(http_status(turn) or 0, "request")
     return _hit(turn, run, f"The provider refused {turn.agent.name}'s {what}")
 
 
@@ -182,9 +138,7 @@ def output_cut(turn: Turn, run: Run) -> Hit | None:
     if broken:
         recovered = later_success(broken, run, same_arguments=False)
     else:
-        recovered = turn.next is not None or (turn is not run.last_turn and not may_have_hurt(step, run))
-    if last and not broken:
-        recovered = not died(run) or turn.next is not None
+        recovered = turn.next is not None or (last is not None and not died(run))
     tail = (broken.arguments.text if broken else step.reply and step.reply.text) or ""
     limit = f" of {step.max_tokens} tokens" if step.max_tokens else ""
     return Hit(
@@ -192,5 +146,25 @@ def output_cut(turn: Turn, run: Run) -> Hit | None:
         f"The output limit{limit} cut off {turn.agent.name}'s {f'call to {broken.name}' if broken else 'reply'}",
         [(step, f"…{tail[-160:]}" if tail else "The reply ended at the token limit.")],
         recovered=recovered,
+        in_doubt=last is None and turn is not run.last_turn,
         subject=step.model,
+    )
+
+
+@detector("lifecycle.dropped_turn", on=Agent, stability="stable", confidence=0.9)
+def unresumed_pause(agent: Agent, run: Run) -> Hit | None:
+    """The provider pauses a turn, to be asked to go on, and the loop takes that for the end."""
+    last = agent.turns[-1] if agent.turns else None
+    if last is None or last.step.finish_reason != "paused" or last.calls:
+        return None
+    end = ending(run)
+    if run.partial or run.root is None or end.paused or end.failure or agent.stopped:
+        return None
+    return Hit(
+        last.step,
+        f"The provider paused {agent.name}'s turn, and the loop never resumed it",
+        [(last.step, (last.step.reply and last.step.reply.text[-160:]) or "The reply ended in a pause.")],
+        in_doubt=last is not run.last_turn,
+        subject=last.step.model,
+        repair="When a reply stops with pause_turn or compaction, send it back unchanged and ask again.",
     )
