@@ -51,7 +51,7 @@ _COMPLAINTS: dict[Complaint, re.Pattern[str]] = {
     ),
     # A request's own fields, such as `safety_settings`, are no sign of a filter.
     "filtered": re.compile(
-        r"content.?(?:filter|policy|management)|\b\w{1,30}_policy(?:_violation)?\b(?<!retention_policy)|invalid_prompt"
+        r"content.?(?:filter|policy|management)|\b(?:bio|cyber)_policy|policy_violation|invalid_prompt"
         r"|(?:blocked|rejected|refused|violat\w+)\b[^.]{0,60}\b(?:safety|polic(?:y|ies)|moderation)\b|\bflagged\b"
         r"|\bsafety (?:system|filter|reason|polic)|data_inspection_failed|PROHIBITED_CONTENT",
         re.IGNORECASE,
@@ -95,6 +95,8 @@ def complaint_in(error: Error, status: int | None) -> Complaint | None:
         return "too_long"
     if status is not None and (status in (401, 404, 408, 429) or status >= 500):
         return None
+    if status == 403:
+        return "filtered" if "flagged" in said else None  # Any other policy here is one about access.
     return next((complaint for complaint, words in _COMPLAINTS.items() if words.search(said)), None)
 
 

@@ -21,7 +21,8 @@ def read_usage(usage: object) -> Usage:
     get = getter(usage)
     # Anthropic, Bedrock and Langfuse count cached tokens beside the input. All others count them within it.
     read = _count(get, "cache_read_input_tokens", "cacheReadInputTokens", "input_cached_tokens", "input_cache_read")
-    written = _count(get, "cache_creation_input_tokens", "cacheWriteInputTokens")
+    read = read or _count(get, "input_tokens_cache_read")
+    written = _count(get, "cache_creation_input_tokens", "cacheWriteInputTokens", "input_tokens_cache_write")
     sent = _count(get, "prompt_tokens", "promptTokens", "prompt_token_count", "promptTokenCount")
     if sent is None and (sent := _count(get, "input_tokens", "inputTokens", "input")) is not None:
         sent += (read or 0) + (written or 0)

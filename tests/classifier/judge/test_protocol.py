@@ -131,6 +131,11 @@ def test_tokens_are_estimated_where_the_server_reports_none(judges, hear):
     assert accounts.tokens["m"] - 2 * TOKENS_A_REPLY >= estimate_tokens(judges.asked[0].system)
 
 
+def test_an_empty_balance_is_not_tried_again(judges, hear):
+    judges.always["m"] = error(429, "You exceeded your current quota, please check your plan and billing details.")
+    assert (hear().problem, len(judges.asked)) == ("unavailable", 1)
+
+
 def test_retry_after_is_waited_out(hear):
     clock = Clock()
     assert hear(error(429, retry_after=7), error(429, retry_after_ms=1500), clock=clock).mode == MODE
@@ -282,6 +287,8 @@ def test_an_invented_quote_can_be_corrected_once_and_is_then_rejected(judges, he
     [
         error(400, "This model's maximum context length is 8192 tokens."),
         error(400, "prompt is too long: 210000 tokens > 200000 maximum"),
+        error(400, "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."),
+        error(400, "This model's maximum prompt length is 131072 but the request contains 140000 tokens."),
         error(413),
         Says("", "model_context_window_exceeded"),
     ],

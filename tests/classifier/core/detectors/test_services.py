@@ -99,7 +99,7 @@ def test_a_version_that_goes_backwards():
         (("ContextWindowExceededError", ""), "harness context.overflow"),
         (("AuthenticationError", "Error code: 401 - bad key"), "harness lifecycle.misconfiguration"),
         (("NotFoundError", ""), "harness lifecycle.misconfiguration"),
-        (("BadRequestError", "Error code: 400 - blocked by the content filter"), "unknown"),
+        (("BadRequestError", "Error code: 400 - blocked by the content filter"), "environment external.content_filter"),
     ],
 )
 def test_who_is_to_blame_when_the_provider_refuses(error, expected):
