@@ -37,6 +37,7 @@ class Deployment:
     collector: ServerProcess
     classifier: ServerProcess
     postgres: Postgres | None = None
+    database: str | None = None
 
     def cpu(self):
         """Seconds so far, for each of our processes."""
@@ -62,12 +63,13 @@ def deployment(*args, kafka=False):
             yield Deployment(server, server)
             return
         broker, postgres = stack.enter_context(Broker(folder / "kafka")), stack.enter_context(Postgres())
-        args = (*args, "--kafka", broker.address, "--database", postgres.new_database())
+        database = postgres.new_database()
+        args = (*args, "--kafka", broker.address, "--database", database)
         roles = [
             stack.enter_context(ServerProcess(folder, "--role", role, *args)) for role in ("collector", "classifier")
         ]
         wait_for(lambda: roles[1].metric("faultside_stream_partitions"))
-        yield Deployment(*roles, postgres)
+        yield Deployment(*roles, postgres, database)
 
 
 def synthetic(spans, steps=STEPS, at_once=AT_ONCE):
@@ -153,6 +155,11 @@ def measure(deployed, bodies, runs, pause=0.0):
     )
 
 
+def peak_megabytes(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
 def judge(figure, target, met):
     click.echo(f"{figure} (target: {target}): {'met' if met else 'MISSED'}")
     if not met:
@@ -183,7 +190,7 @@ def cost(spans, at_once, rate, kafka, traces):
             with open_store(deployed.classifier.data, read_only=True) as store:
                 click.echo(f"The store takes {store.size() / result.bytes:.2f}x the spans' size")
     if not (kafka or traces or rate or at_once != AT_ONCE):
-        judge(f"{result.ratio:.1f}x parsing", "at most 10x", result.ratio <= 10)
+        judge(f"{result.ratio:.1f}x parsing", "at most 8x", result.ratio <= 8)
 
 
 @main.command()
@@ -300,8 +307,7 @@ def extremes():
             server, sent = deployed.classifier, time.time()
             while server.metric("faultside_stream_position_timestamp_seconds") < sent:
                 time.sleep(1)
-            status = Path(f"/proc/{server.process.pid}/status").read_text()
-            peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+            peak = peak_megabytes(server)
             closed = sum(server.metric("faultside_runs_closed_total", reason=why) for why in ("size", "capacity"))
             click.echo(f"{name}: peak {peak:.0f} MB, {closed:,.0f} closed at a limit, {deployed.cpu()[0]:.0f} s of CPU")
 

@@ -1,29 +1,176 @@
-"""Agents send their whole history with every model call. Within a run, each message in it is made only once."""
+"""Agents send their whole history with every model call. Within a run, each message in it is read only once.
+
+Nothing is taken on trust: a message is known by its whole text, so one that was changed in place is a new message.
+"""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
 
 from faultside_collector._steps import Message, ModelStep, Step
+from faultside_collector._values import parse_json
+
+Read = Callable[[Sequence[Any]], list[Message]]
+
+_SHORTEST_HISTORY = 4096
+_SMALL_GROUP = 8
+_scan = json.JSONDecoder().raw_decode
+_OPENING = re.compile(r"[ \t\r\n]*")
+_AFTER_ITEM = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*|(\]))")
+_KEY = re.compile(r"""[ \t\r\n]*("[^"\\]*")[ \t\r\n]*:[ \t\r\n]*""")
+_AFTER_VALUE = re.compile(r"[ \t\r\n]*(?:,|(\}))")
+_run: ContextVar["Resent | None"] = ContextVar("resent", default=None)
+
+
+class History(list[dict[str, Any]]):
+    """Parsed JSON objects, which other spans of the run share. Do not change them."""
+
+
+def parse_history(value: object) -> Any:
+    """`parse_json` for a history or a request. Its lists of objects may come as a `History`."""
+    resent = _run.get()
+    if resent and isinstance(value, str) and len(value) >= _SHORTEST_HISTORY:
+        try:
+            return resent.parse(value)
+        except (ValueError, RecursionError):
+            pass
+    return parse_json(value)
+
+
+def read_history(items: Sequence[Any], read: Read) -> list[Message]:
+    """`read(items)`, for a reader that joins a message only to an assistant's message just before it."""
+    resent = _run.get()
+    return resent.messages(items, read) if resent and isinstance(items, History) else read(items)
+
+
+@dataclass(slots=True)
+class _Item:
+    text: str
+    value: dict[str, Any]
+    gap: str = ""
+    next: "_Item | None" = None
+    """What followed it last time, after the gap."""
 
 
 class Resent:
     """What one run has sent so far."""
 
-    __slots__ = ("_messages",)
+    __slots__ = ("_by_id", "_groups", "_items", "_messages")
 
     def __init__(self) -> None:
+        self._items: dict[str, _Item] = {}
+        self._groups: dict[int, tuple[list[Any], list[Message]]] = {}
+        """Items that are read together, and their messages, by the identity of the first."""
         self._messages: dict[tuple[object, ...], Message] = {}
+        self._by_id: dict[int, Message] = {}
 
-    def share(self, step: Step) -> Step:
-        """Makes each message of a new step the very object that an equal one was before."""
+    def read(self, read_step: Callable[..., Step], *args: Any) -> Step:
+        """In whatever way the step is read, a message that is equal to an earlier one is the very same object."""
+        token = _run.set(self)
+        try:
+            step = read_step(*args)
+        finally:
+            _run.reset(token)
         if isinstance(step, ModelStep) and step.messages and not step.continues:
-            step.messages = list(map(self._first, step.messages))
+            step.messages = self._shared(step.messages)
         if step.history:
-            step.history = list(map(self._first, step.history))
+            step.history = self._shared(step.history)
         return step
+
+    def parse(self, text: str) -> Any:
+        """Raises ValueError for anything but the usual shapes."""
+        value, end = self._object(text) if text.startswith("{") else self._array(text, 0)
+        if text[end:].strip(" \t\r\n"):
+            raise ValueError("more than one value")
+        return value
+
+    def messages(self, items: History, read: Read) -> list[Message]:
+        messages: list[Message] = []
+        start = 0
+        while start < len(items):
+            group = self._groups.get(id(items[start]))
+            if group is None or items[start : start + len(group[0])] != group[0]:
+                group = self._group(items, start, read)
+            messages += group[1]
+            start += len(group[0])
+        return messages
+
+    def _group(self, items: History, start: int, read: Read) -> tuple[list[Any], list[Message]]:
+        """The fewest items from `start` to which no later one can be joined, or else all that are left."""
+        size = 1
+        while True:
+            some = items[start : start + size]
+            messages = read(some)
+            if not messages or messages[-1].role != "assistant":
+                self._groups[id(some[0])] = group = some, self._shared(messages)
+                return group
+            if start + size >= len(items):
+                return some, messages
+            size += 1 if size < _SMALL_GROUP else size
+
+    def _shared(self, messages: Sequence[Message]) -> list[Message]:
+        known = self._by_id
+        return [message if id(message) in known else self._first(message) for message in messages]
 
     def _first(self, message: Message) -> Message:
         calls = [(request.id, request.arguments.text) for request in message.requests]
-        key = message.role, message.content.text, message.call_id, *calls
-        known = self._messages.setdefault(key, message)
-        if known == message:
-            return known
-        self._messages[key] = message
+        key = message.role, message.content.text, message.call_id, message.reasoning, *calls
+        if (known := self._messages.get(key)) == message:
+            return known or message
+        self._messages[key] = self._by_id[id(message)] = message
         return message
+
+    def _object(self, text: str) -> tuple[dict[str, Any], int]:
+        fields: dict[str, Any] = {}
+        at = 1
+        while True:
+            key = _expect(_KEY, text, at)
+            at, name = key.end(), orjson.loads(key[1])
+            if text.startswith("[{", at):
+                fields[name], at = self._array(text, at)
+            else:
+                end = _scan(text, at)[1]
+                fields[name], at = orjson.loads(text[at:end]), end
+            after = _expect(_AFTER_VALUE, text, at)
+            at = after.end()
+            if after[1]:
+                return fields, at
+
+    def _array(self, text: str, at: int) -> tuple[History, int]:
+        if not text.startswith("[", at):
+            raise ValueError("not a list")
+        at = _expect(_OPENING, text, at + 1).end()
+        item = self._item(text, at)
+        values = History()
+        while True:
+            values.append(item.value)
+            at += len(item.text)
+            following = item.next
+            if following and text.startswith(item.gap, at) and text.startswith(following.text, at + len(item.gap)):
+                at += len(item.gap)
+            else:
+                after = _expect(_AFTER_ITEM, text, at)
+                at = after.end()
+                if after[1]:
+                    return values, at
+                item.gap, item.next = after[0], (following := self._item(text, at))
+            item = following
+
+    def _item(self, text: str, at: int) -> _Item:
+        if not text.startswith("{", at):
+            raise ValueError("not an object")
+        written = text[at : _scan(text, at)[1]]
+        if written not in self._items:
+            self._items[written] = _Item(written, orjson.loads(written))
+        return self._items[written]
+
+
+def _expect(pattern: re.Pattern[str], text: str, at: int) -> re.Match[str]:
+    if found := pattern.match(text, at):
+        return found
+    raise ValueError("not JSON")

@@ -68,7 +68,7 @@ class StepReader:
 
     def read(self, span: Span, on_error: OnError | None = None) -> Step:
         carriers = self._carriers.pop(span.span_id, None)
-        step = self._resent.share(step_of(_joined(span, carriers) if carriers else span, on_error))
+        step = self._resent.read(step_of, _joined(span, carriers) if carriers else span, on_error)
         if isinstance(step, ModelStep) and (carriers or step.messages is None) and not _has_history(span):
             self._recent[span.span_id], self._carriers[span.span_id] = span, carriers or []
             if len(self._recent) > _RECENT_SPANS:

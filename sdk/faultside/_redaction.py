@@ -6,7 +6,7 @@ Patterns are compiled on first use, to keep the import short.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 
 REDACTED = "[REDACTED]"
@@ -60,12 +60,17 @@ _NAME_STEMS = "word|sswd|s_wd|hrase|sscode|s_code|ecret|oken|orization|ookie|ede
 _LONG_TEXT_TEST = f"(?:{_NAME_STEMS}|{_NAME_STEMS.upper()}|Word|sCode|Key|Auth)[sS]?{_SIGN}"
 """Plain words are found several times quicker than a pattern that ignores case. It misses only the likes of `tOkEn`."""
 _LONG_TEXT = 1024
+_WINDOWS = (8192, _LONG_TEXT, 128)
+"""The quick tests say only whether, so they are asked about ever smaller parts to learn where."""
+_MARGIN = 112
+"""More than a name, or than what a quick test matches of a key or an assignment."""
 
+_Test = Callable[[str | bytes], bool]
 _regex = cache(re.compile)
 
 
 @cache
-def _test(pattern: str) -> Callable[[str | bytes], bool]:
+def _test(pattern: str) -> _Test:
     # pydantic-core exposes Rust's regex engine, which scans for many words at once, far quicker than `re` can.
     from pydantic_core import SchemaValidator
 
@@ -86,12 +91,17 @@ def may_hold_secret(text: str) -> bool:
 
 def redact_text(text: str) -> str:
     """The text with each secret replaced by `[REDACTED]`."""
-    # The quick tests cannot read a lone surrogate.
-    data = text if text.isascii() else text.encode("utf-8", "replace")
+    data = _testable(text)
     if _has_shape(data):
-        text = _regex(_KEY).sub(REDACTED, _regex(_PRIVATE_KEY).sub(REDACTED, text))
+        text = _regex(_PRIVATE_KEY).sub(REDACTED, text)
+        text = _replace(text, [(*key.span(), REDACTED) for key in _find(_KEY, text, _has_shape)])
         text = _regex(_URL_PASSWORD).sub(rf"\1{REDACTED}@", text)
     return _redact_assignments(text) if _has_name(data) else text
+
+
+def _testable(text: str) -> str | bytes:
+    """The quick tests cannot read a lone surrogate, and look for nothing but ASCII. Each character keeps its place."""
+    return text if text.isascii() else text.encode("ascii", "replace")
 
 
 def _has_shape(text: str | bytes) -> bool:
@@ -102,10 +112,36 @@ def _has_name(text: str | bytes) -> bool:
     return (len(text) < _LONG_TEXT or _test(_LONG_TEXT_TEST)(text)) and _test(_NAME_TEST)(text)
 
 
+def _find(pattern: str, text: str, test: _Test) -> Iterator[re.Match[str]]:
+    """The matches of a slow pattern, which is tried only near where its quick test finds something."""
+    slow, done = _regex(pattern), 0
+    for start, end in _suspect_parts(_testable(text), 0, len(text), test, _WINDOWS):
+        if end <= done:
+            continue
+        # No key runs past white space or a quote.
+        stop = mark.end() if (mark := _regex(r'[\s"]').search(text, end + _MARGIN)) else len(text)
+        for found in slow.finditer(text, max(done, start - _MARGIN), stop):
+            if whole := slow.match(text, found.start()):
+                done = whole.end()
+                yield whole
+        done = max(done, stop - 2 * _MARGIN)
+
+
+def _suspect_parts(
+    data: str | bytes, start: int, end: int, test: _Test, sizes: tuple[int, ...]
+) -> Iterator[tuple[int, int]]:
+    if not sizes or end - start <= 2 * sizes[-1]:
+        yield start, end
+        return
+    for at in range(start, end, sizes[0]):
+        if test(data[at : (stop := min(at + sizes[0], end)) + _MARGIN]):
+            yield from _suspect_parts(data, at, stop, test, sizes[1:])
+
+
 def _redact_assignments(text: str) -> str:
     spans = []
     done = 0
-    for assignment in _regex(_ASSIGNMENT).finditer(text):
+    for assignment in _find(_ASSIGNMENT, text, _has_name):
         if assignment.start() >= done and is_secret_name(assignment["name"]):
             span = _quoted_value(text, assignment.end()) or _bare_value(text, assignment)
             if span:

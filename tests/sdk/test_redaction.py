@@ -95,6 +95,16 @@ def test_redacting_twice_changes_nothing_more(text):
     assert redact_text(redact_text(text)) == redact_text(text)
 
 
+@pytest.mark.parametrize("filler", ["word ", "é", "a=b,"])
+def test_a_secret_is_found_wherever_it_lies_in_a_long_text(filler):
+    secrets = [*KEYS[-3:], f"eyJ{TAIL * 20}.{TAIL * 20}.{TAIL}", f"{'a' * 90}_password  =  hunter2", f"Bearer {TAIL}"]
+    padding = filler * 9000
+    for secret in secrets:
+        for place in [*range(8192 - 130, 8192 + 130, 7), 0]:
+            text = f"{padding[:place]} {secret} {padding[:400]} api_key = None {secret}"
+            assert redact_text(text) == text.replace(secret, redact_text(secret)) != text
+
+
 @pytest.mark.parametrize("unit", ["\\", "eyJ-", "sk-", "password=", 'token:"', "://a:", "a", " ", "token: '\\\""])
 def test_repetitive_text_does_not_stall_a_pattern(unit):
     # Work that grew with the square of the length would run into the suite's timeout.

@@ -6,14 +6,14 @@ import copy
 from google.protobuf import json_format
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 
-from faultside_collector._otlp.encode import _pairs, _value
+from faultside_collector._otlp.encode import any_value, key_values
 
 
 def record(name, span=None, body=None, *, at=1, **attributes):
     """Attributes are named with `__` for a dot."""
     ids = {"traceId": span.trace_id, "spanId": span.span_id} if span else {}
-    pairs = _pairs({key.replace("__", "."): value for key, value in attributes.items()})
-    return {"eventName": name, "timeUnixNano": str(at), "body": _value(body), "attributes": pairs, **ids}
+    pairs = key_values({key.replace("__", "."): value for key, value in attributes.items()})
+    return {"eventName": name, "timeUnixNano": str(at), "body": any_value(body), "attributes": pairs, **ids}
 
 
 def evaluation(label, span=None, **attributes):

@@ -2,7 +2,10 @@
 
 import time
 
-from faultside_collector._otlp import encode_protobuf, read_protobuf
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from faultside_collector._otlp import RawSpan, encode_protobuf, read_protobuf
+from faultside_collector._otlp.shrink import cut_span
 from faultside_collector._spans import Span
 
 RESOURCE = {"service.name": "support-bot"}
@@ -15,6 +18,12 @@ def span(trace=1, number=1, **attributes):
 def raw(*spans):
     """What a receiver would hand to a log."""
     return read_protobuf(encode_protobuf(spans)).spans
+
+
+def cut_to(span, max_bytes):
+    """The raw span, cut so that a request of it alone is no larger."""
+    data = cut_span(trace_pb2.Span.FromString(span.data), max_bytes - (span.size - len(span.data)))
+    return RawSpan(span.trace_id, span.origin, data)
 
 
 def eventually(condition, seconds=90):

@@ -29,6 +29,8 @@ LONG_AGO = 1_600_000_000 * SECOND
 @detector("tool.crash", on=ToolStep, stability="stable", live=True)
 def planted_fault(step, run):
     """Fires on a tool named `planted`, so that these tests do not depend on what the real detectors find."""
+    if step.name == "choke":
+        raise RuntimeError("the detector choked")
     return Hit(step, "a planted fault") if step.name == "planted" else None
 
 
@@ -64,7 +66,7 @@ class Agent:
             attributes or {},
             status_code=2 if error else 0,
             status_message=error or "",
-            events=fields.pop("events", [exception(error)] if error else []),
+            events=fields.pop("events", [exception(error)] if error else ()),
             resource=self._resource,
             **fields,
         )

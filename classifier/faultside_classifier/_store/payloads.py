@@ -20,6 +20,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from faultside_collector._otlp import RawSpan, pack, wire
 from faultside_collector._otlp.decode import Parsed, parse_packed
 from faultside_collector._spans import Event, Span
+from faultside_collector._splitter import Splitter
 
 # These are part of the stored format.
 _REFERENCE = "\0"
@@ -30,7 +31,6 @@ _DICTIONARY_BYTES = 2**17
 
 _SHORTEST_SHARED = 128
 _SHORTEST_PROSE_CUT = 2**14
-_MAX_CUTS = 100_000
 _threads = threading.local()
 
 
@@ -52,13 +52,14 @@ def read_plain(payload: bytes) -> list[Parsed]:
 class Pieces:
     """The long texts of one run. Its shared payloads must all pass through, in order, to be written or to be read."""
 
-    __slots__ = ("_numbers", "_tail", "_texts", "_unwritten")
+    __slots__ = ("_numbers", "_splitter", "_tail", "_texts", "_unwritten")
 
     def __init__(self) -> None:
         self._texts: list[str] = []
         self._numbers: dict[str, int] = {}
         self._unwritten: list[bytes] = []
         self._tail = b""
+        self._splitter = Splitter()
 
     def take_texts(self, parsed: Parsed) -> tuple[RawSpan, int]:
         """Takes the long texts out of the message. Returns what is left, and its size with the new pieces."""
@@ -73,7 +74,7 @@ class Pieces:
     def write(self, spans: Sequence[RawSpan]) -> bytes:
         """For spans from `take_texts`."""
         data = b"".join([*self._unwritten, request_of(spans)])
-        payload = zstandard.ZstdCompressor(dict_data=self._dictionary()).compress(data)
+        payload = zstandard.ZstdCompressor(level=1, dict_data=self._dictionary()).compress(data)
         self._unwritten, self._tail = [], (self._tail + data)[-_DICTIONARY_BYTES:]
         return payload
 
@@ -113,7 +114,7 @@ class Pieces:
             known[self._texts[number]] = number
         separator = _separator(text)
         is_whole = separator > 2 and len(text) < _SHORTEST_PROSE_CUT
-        pieces = [text] if is_whole else text.split(_SEPARATORS[separator], _MAX_CUTS)
+        pieces = [text] if is_whole else self._splitter.split(text, _SEPARATORS[separator])
         numbers = [known[piece] if piece in known else self._add(piece) for piece in pieces]
         return f"{_REFERENCE}{separator}{','.join(map(str, map(sub, numbers, [0, *numbers])))}"
 

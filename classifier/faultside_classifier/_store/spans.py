@@ -32,6 +32,7 @@ class SpanWrites:
         self._chunks: list[Row] = []
         self._heartbeats: list[Row] = []
         self._finished: list[Row] = []
+        self._parts: list[Row] = []
         self._bytes = 0
 
     def chunk(self, trace: Trace, payload: bytes, *, pinned: bool, shared: bool) -> None:
@@ -40,6 +41,10 @@ class SpanWrites:
 
     def heartbeat(self, trace: Trace, step_id: str, seen_ns: int, payload: bytes) -> None:
         self._heartbeats.append((trace.id, step_id, seen_ns, payload))
+        self._bytes += len(payload)
+
+    def part(self, trace: Trace, whole: str, place: int, payload: bytes) -> None:
+        self._parts.append((trace.id, whole, place, payload))
         self._bytes += len(payload)
 
     def finish_call(self, trace: Trace, step_id: str) -> None:
@@ -62,7 +67,16 @@ class SpanWrites:
             " ON CONFLICT (trace_id, step_id) DO UPDATE SET seen_ns = excluded.seen_ns, payload = excluded.payload",
             self._heartbeats,
         )
-        self._traces, self._chunks, self._heartbeats, self._finished, self._bytes = [], [], [], [], 0
+        session.many("INSERT INTO parts (trace_id, whole, place, payload) VALUES (?, ?, ?, ?)", self._parts)
+        self._traces, self._chunks, self._heartbeats, self._finished, self._parts = [], [], [], [], []
+        self._bytes = 0
+
+
+def take_parts(session: Session, trace_id: str, whole: str, wanted: set[int]) -> tuple[set[int], dict[int, bytes]]:
+    """Which parts of a large span are stored and, if all the wanted ones are, those parts, which are then deleted."""
+    where, keys = "FROM parts WHERE trace_id = ? AND whole = ?", [trace_id, whole]
+    held = {place for (place,) in session.rows(f"SELECT place {where}", keys)}
+    return held, dict(session.rows(f"DELETE {where} RETURNING place, payload", keys)) if held and wanted <= held else {}
 
 
 def held_heartbeats(session: Session, trace_id: str) -> dict[str, tuple[int, int]]:

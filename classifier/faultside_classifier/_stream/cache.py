@@ -1,13 +1,16 @@
 """The steps of open runs, kept within a budget so that each span is normalised once. The store has them all anyway."""
 
 from collections import OrderedDict
+from collections.abc import Mapping
 from itertools import islice
 
+from faultside_classifier._core.settings import Price
+from faultside_classifier._core.summary import cost
 from faultside_classifier._store import Session
 from faultside_classifier._store.spans import PINNED, Reading, load_steps
 from faultside_classifier._store.traces import Trace
 from faultside_classifier._stream.conclusion import Conclusion
-from faultside_collector._steps import ConstraintStep, Status, Step
+from faultside_collector._steps import ConstraintStep, ModelStep, Status, Step
 
 _MAX_PINNED_AGENTS = 16
 _MAX_PINNED = 64
@@ -24,7 +27,17 @@ def deserves_pin(step: Step, pins: int) -> bool:
 class Steps:
     """All the steps of one run."""
 
-    __slots__ = ("awaited", "finished", "outdated", "pinned", "reading", "running")
+    __slots__ = (
+        "_paid_within",
+        "_unpriced",
+        "awaited",
+        "cost_usd",
+        "finished",
+        "outdated",
+        "pinned",
+        "reading",
+        "running",
+    )
 
     def __init__(self) -> None:
         self.finished: dict[str, Step] = {}
@@ -35,6 +48,9 @@ class Steps:
         self.reading = Reading()
         self.outdated = False
         """Log records came too late to be joined to their step. That will do for a live look, but not for a verdict."""
+        self.cost_usd: float | None = None
+        self._unpriced: list[ModelStep] = []
+        self._paid_within: set[str | None] = set()
 
     @classmethod
     def load(cls, session: Session, trace_id: str) -> "Steps":
@@ -55,8 +71,22 @@ class Steps:
         self.awaited.discard(step.id)
         if step.parent_id is not None and step.parent_id not in self.finished:
             self.awaited.add(step.parent_id)
+        if step.id in self._paid_within:
+            if type(step) in (Step, ModelStep):  # one call may be recorded by several spans, the inner ones first
+                self._paid_within.add(step.parent_id)
+        elif isinstance(step, ModelStep) and step.usage:
+            self._paid_within.add(step.parent_id)
+            self._unpriced.append(step)
         if isinstance(step, PINNED) and deserves_pin(step, len(self.pinned)):
             self.pinned.append(step)
+
+    def cost_so_far(self, prices: Mapping[str, Price]) -> float | None:
+        """Each call is priced once, however often this is asked."""
+        for step in self._unpriced:
+            if (spent := cost(step, prices)) is not None:
+                self.cost_usd = (self.cost_usd or 0) + spent
+        self._unpriced.clear()
+        return self.cost_usd
 
     def all(self) -> list[Step]:
         return [*self.finished.values(), *self.running.values()]

@@ -7,7 +7,7 @@ from faultside_classifier._feedback.joining import Report, reports_in
 from faultside_classifier._metrics.otlp_verdicts import VERDICT_SCOPE
 from faultside_classifier._store import Session, feedback, forgotten, responses, unread
 from faultside_classifier._store.payloads import Pieces, compress, request_of
-from faultside_classifier._store.spans import PINNED, SpanWrites, held_heartbeats, load_pieces
+from faultside_classifier._store.spans import PINNED, SpanWrites, held_heartbeats, load_pieces, take_parts
 from faultside_classifier._store.traces import Trace, get_traces
 from faultside_classifier._stream.cache import Steps, deserves_pin
 from faultside_classifier._stream.evaluations import reports_carried
@@ -16,7 +16,7 @@ from faultside_classifier._stream.open_runs import OpenRuns, Reason
 from faultside_classifier._stream.results import Results
 from faultside_collector._assembly import is_agent_step
 from faultside_collector._assembly.tree import is_news
-from faultside_collector._log import Record
+from faultside_collector._log import Record, parts
 from faultside_collector._otlp import OtlpError, RawSpan
 from faultside_collector._otlp.decode import Parsed
 from faultside_collector._otlp.logs import LOG_SCOPE, RESPONSE_ID
@@ -41,6 +41,14 @@ class _Parcel:
     spans: list[Parsed] = field(default_factory=list)
     carriers: list[Parsed] = field(default_factory=list)
     """Of log records."""
+    fragments: list[Parsed] = field(default_factory=list)
+    """Parts of spans that were too large for a record."""
+
+    def add(self, parsed: Parsed) -> None:
+        scope = parsed.span.scope
+        (self.carriers if scope == LOG_SCOPE else self.fragments if scope == parts.PART_SCOPE else self.spans).append(
+            parsed
+        )
 
 
 class Intake:
@@ -86,15 +94,14 @@ class Intake:
                 span = parsed.span
                 if span.scope == VERDICT_SCOPE:  # our own export, sent back by a collector that fans out
                     continue
-                is_carrier = span.scope == LOG_SCOPE
-                if is_carrier and span.parent_id is None:
+                if span.scope == LOG_SCOPE and span.parent_id is None:
                     self._reports += reports_carried(span)
                     continue
                 parcel = parcels.get(span.trace_id)
                 if parcel is None:
                     parcel = parcels[span.trace_id] = _Parcel(record.partition, arrived, arrived)
                 parcel.last_at = arrived
-                (parcel.carriers if is_carrier else parcel.spans).append(parsed)
+                parcel.add(parsed)
         return parcels
 
     def _unpack(self, record: Record) -> list[Parsed]:
@@ -125,17 +132,19 @@ class Intake:
 
     def _add(self, trace: Trace, parcel: _Parcel) -> bool:
         """Returns whether the trace has changed."""
+        before = trace.spans, trace.bytes, trace.cut
+        if parcel.fragments:
+            self._gather(trace, parcel)
         steps = self._known_steps(trace, parcel)
         reader = steps.reading.reader if steps else StepReader()
         carriers = [each for each in parcel.carriers if reader.add_records(each.span)]
         self._results.spans["duplicate"] += len(parcel.carriers) - len(carriers)
         news = self._sift(trace, [(reader.read(each.span, self._unreadable), each) for each in parcel.spans], steps)
-        was_cut, spans = trace.cut, trace.spans
         finished = self._keep_finished(
             trace, carriers, [item for item in news if item[0].status is not Status.OPEN], steps
         )
         beats = self._keep_heartbeats(trace, [item for item in news if item[0].status is Status.OPEN], finished)
-        is_same = trace.spans == spans and not beats and trace.cut == was_cut
+        is_same = not beats and before == (trace.spans, trace.bytes, trace.cut)
         if is_same and (not trace.is_open or trace.id in self._runs.traces):
             if steps and trace.is_open and not self._runs.cache.draft(trace):
                 self._runs.cache.put(trace, steps)
@@ -153,6 +162,29 @@ class Intake:
             trace.stale |= bool(agent_steps or carriers) or any(step.failed or not step.parent_id for step in added)
             self._open(trace, added, steps)
         return True
+
+    def _gather(self, trace: Trace, parcel: _Parcel) -> None:
+        """Adds to the parcel the large spans whose last parts are in it. Other parts wait in the store."""
+        try:
+            wholes: dict[tuple[str, int], dict[int, bytes]] = {}
+            for part in map(parts.part_of, parcel.fragments):
+                wholes.setdefault((part.whole, part.count), {})[part.place] = part.data
+            for (whole, count), new in wholes.items():
+                for parsed in self._whole(trace, f"{whole}/{count}", count, new):
+                    parcel.add(parsed)
+        except OtlpError as error:
+            self._results.set_aside(self._session, "span", f"run {trace.id}", str(error))
+
+    def _whole(self, trace: Trace, whole: str, count: int, new: dict[int, bytes]) -> list[Parsed]:
+        held, earlier = take_parts(self._session, trace.id, whole, set(range(count)) - new.keys())
+        trace.bytes -= sum(map(len, earlier.values()))
+        if len(found := earlier | new) == count:
+            return parts.join([found[place] for place in range(count)])
+        for place in new.keys() - held:
+            if self._has_room(trace, len(new[place]), is_root=False):
+                trace.bytes += len(new[place])
+                self._writes.part(trace, whole, place, new[place])
+        return []
 
     def _known_steps(self, trace: Trace, parcel: _Parcel) -> Steps | None:
         """None where reading them would cost too much. Duplicates are then stored, and dropped when read."""

@@ -46,18 +46,24 @@ def examine(
     spans_a_step = min(trace.spans / max(trace.agent_steps, 1), _MAX_SPANS_A_STEP)
     count = trace.spans - trace.examined + round(limits.window * spans_a_step)
     trace.examined, trace.stale = trace.spans, False
-    if trace.findings >= limits.live_findings:
-        return None
     seen: Verdict | None
     try:
-        if steps and can_draft(trace, steps):
+        before, spent = (steps.cost_usd, steps.cost_so_far(classifier.settings.prices)) if steps else (None, None)
+        if trace.findings >= limits.live_findings:
+            seen = None
+        elif steps and can_draft(trace, steps):
+            before = spent  # its close is near
             seen = _from_draft(classifier, trace, steps, cache)
         elif steps:
             seen = _from_window(classifier, trace, steps.latest(count))
         else:
             after = max(0, trace.spans - count)
             seen = _from_window(classifier, trace, load_steps(session, trace.id, after=after).values())
-        return _update(session, trace, seen, limits, results.now) if seen else None
+        new = _new_findings(session, trace, seen, limits) if seen else []
+        if trace.listed and not new and spent == before:
+            return None
+        seen = seen or Verdict(run_id=trace.id, service=trace.service, outcome="running")
+        return _update(session, trace, replace(seen, findings=new, cost_usd=spent), results.now)
     except StoreError:
         raise
     except Exception:
@@ -81,23 +87,25 @@ def _from_window(classifier: Classifier, trace: Trace, window: Iterable[Step]) -
     return seen
 
 
-def _update(session: Session, trace: Trace, seen: Verdict, limits: Limits, now: float) -> Update | None:
+def _new_findings(session: Session, trace: Trace, seen: Verdict, limits: Limits) -> list[Finding]:
     known = findings.finding_ids(session, trace.id) if seen.findings and trace.findings else ()
-    new = [each for each in seen.findings if each.id not in known][: limits.live_findings - trace.findings]
-    if trace.listed and not new:
-        return None
+    return [each for each in seen.findings if each.id not in known][: limits.live_findings - trace.findings]
+
+
+def _update(session: Session, trace: Trace, news: Verdict, now: float) -> Update:
     if trace.closes:  # its verdict stands until the revision
-        return Update(trace, seen.service, new, None)
+        return Update(trace, news.service, news.findings, None)
     earlier = runs.get_verdict(session, trace.id, lock=True) if trace.listed else None
-    # Totals wait for the close: those of a window would be wrong.
+    # Other totals wait for the close: those of a window would be wrong.
     running = Verdict(
         run_id=trace.id,
-        service=seen.service,
+        service=earlier.service if earlier and not news.findings else news.service,
         outcome="running",
-        findings=[*earlier.findings, *new] if earlier else new,
-        **{name: (earlier and getattr(earlier, name)) or getattr(seen, name) for name in _IDENTITY},
+        findings=[*earlier.findings, *news.findings] if earlier else news.findings,
+        cost_usd=earlier.cost_usd if earlier and news.cost_usd is None else news.cost_usd,
+        **{name: (earlier and getattr(earlier, name)) or getattr(news, name) for name in _IDENTITY},
     )
-    return Update(trace, seen.service, new, runs.row_of(running, trace.first_at, now))
+    return Update(trace, running.service, news.findings, runs.row_of(running, trace.first_at, now))
 
 
 def store_updates(session: Session, updates: Sequence[Update], results: Results) -> None:

@@ -15,7 +15,7 @@ from kafka import KafkaAdminClient, KafkaProducer
 from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
-from faultside_collector._log import kafka_config
+from faultside_collector._log import kafka_config, parts
 from faultside_collector._log.kafka_reader import FORMAT_HEADER, KafkaReader
 from faultside_collector._log.kafka_settings import KafkaSettings
 from faultside_collector._log.protocol import LogError, LogUnavailableError
@@ -46,14 +46,14 @@ class KafkaLog:
             self._producer = KafkaProducer(**kafka_config.producer_config(settings, limit))
 
     def append(self, spans: Sequence[RawSpan]) -> int:
-        traces, cut = _by_trace(spans, self._max_record_bytes)
+        traces = _by_trace(spans, self._max_record_bytes)
         delivery = _Delivery()
         for trace_id, of_trace in traces.items():
             key = trace_id.hex().encode()
             for value in pack(of_trace, min(self._max_record_bytes, _USUAL_RECORD_BYTES)):
                 self._send(key, value, delivery)
         self._window.wait_for(delivery)
-        return cut
+        return 0
 
     def reader(self) -> KafkaReader:
         """Joins the consumer group. Raises LogError."""
@@ -133,20 +133,17 @@ def _raise_if_failed(delivery: _Delivery) -> None:
         raise LogUnavailableError("log_unavailable", f"Kafka did not take the spans: {type(delivery.error).__name__}")
 
 
-def _by_trace(spans: Sequence[RawSpan], max_record_bytes: int) -> tuple[dict[bytes, list[RawSpan]], int]:
+def _by_trace(spans: Sequence[RawSpan], max_record_bytes: int) -> dict[bytes, list[RawSpan]]:
     traces: dict[bytes, list[RawSpan]] = {}
-    cut = repeated = 0
+    repeated = 0
     for span in spans:
-        if span.size > max_record_bytes:
-            span = span.cut_to(max_record_bytes)
-            cut += 1
         of_trace = traces.setdefault(span.trace_id, [])
         if not of_trace:
             repeated += span.origin.size
-        of_trace.append(span)
+        of_trace += parts.split(span, max_record_bytes) if span.size > max_record_bytes else [span]
     if repeated > _MAX_APPEND_BYTES:
         raise TooLargeError("too many traces share too large a resource; send smaller batches")
-    return traces, cut
+    return traces
 
 
 def _ensure_topic(admin: Any, settings: KafkaSettings) -> str:

@@ -16,6 +16,7 @@ _COMMON = {
     "bootstrap_timeout_ms": 15_000,
     "reconnect_backoff_max_ms": 1000,
     "metrics_enabled": False,
+    "metadata_max_age_ms": 5000,  # or added partitions would go unseen for five minutes
 }
 _PRODUCER = {
     # Spans are deduplicated by id later, and without a producer id there is no state to lose in an outage.

@@ -28,7 +28,7 @@ NO_SPAN = bytes(8)
 _FRAMING = 6  # a tag and the longest length
 _KEPT_REASONS = 10
 _SCRUB_SPANS = 64
-_SCRUB_BYTES = 2**20
+_LARGE_SPAN_BYTES = 2**14
 _CACHED_HEADER_BYTES = 4096
 
 _Header = trace_pb2.ResourceSpans | trace_pb2.ScopeSpans
@@ -60,10 +60,6 @@ class RawSpan:
         """No less than the size of a request that holds this span alone."""
         return len(self.data) + _FRAMING + self.origin.size
 
-    def cut_to(self, max_bytes: int) -> "RawSpan":
-        span = trace_pb2.Span.FromString(self.data)
-        return RawSpan(self.trace_id, self.origin, cut_span(span, max_bytes - _FRAMING - self.origin.size))
-
 
 @dataclass(slots=True)
 class Batch:
@@ -72,7 +68,7 @@ class Batch:
     reasons: Sequence[str] = ()
     """Why the first few of the rejected spans were."""
     redacted: int = 0
-    """Spans in which a secret was replaced."""
+    """Spans in which a secret or personal data was replaced."""
     cut: int = 0
     records: int = 0
     """Log records that `spans` carry."""
@@ -87,6 +83,8 @@ class BatchBuilder:
 
     def __init__(self) -> None:
         self._spans: list[RawSpan] = []
+        self._unchecked: list[RawSpan] = []
+        self._redacted = 0
         self._rejected = 0
         self._cut = 0
         self._reasons: list[str] = []
@@ -96,11 +94,17 @@ class BatchBuilder:
         trace_id = span.trace_id
         check_ids(trace_id, span.span_id, span.parent_span_id)
         span.DiscardUnknownFields()  # they could not be redacted
-        data = span.SerializeToString()
-        if len(data) > MAX_SPAN_BYTES:
-            data = cut_span(span, MAX_SPAN_BYTES)
+        raw = RawSpan(trace_id, origin, span.SerializeToString())
+        self._spans.append(raw)
+        if len(raw.data) < _LARGE_SPAN_BYTES and not _scrub.masks_in_use():
+            self._unchecked.append(raw)
+            return
+        if _scrub.scrub(span):  # before any cut, which could leave a part of a secret that is not known for one
+            raw.data = span.SerializeToString()
+            self._redacted += 1
+        if len(raw.data) > MAX_SPAN_BYTES:
+            raw.data = cut_span(span, MAX_SPAN_BYTES)
             self._cut += 1
-        self._spans.append(RawSpan(trace_id, origin, data))
 
     def reject(self, error: OtlpError) -> None:
         self._rejected += 1
@@ -111,8 +115,8 @@ class BatchBuilder:
         return len(self._spans)
 
     def finish(self) -> Batch:
-        groups = (self._spans[at : at + _SCRUB_SPANS] for at in range(0, len(self._spans), _SCRUB_SPANS))
-        return Batch(self._spans, self._rejected, self._reasons, sum(map(_redact, groups)), self._cut)
+        groups = (self._unchecked[at : at + _SCRUB_SPANS] for at in range(0, len(self._unchecked), _SCRUB_SPANS))
+        return Batch(self._spans, self._rejected, self._reasons, self._redacted + sum(map(_redact, groups)), self._cut)
 
 
 @dataclass(slots=True, frozen=True)
@@ -130,8 +134,7 @@ TRACES = Signal(("resourceSpans", "scopeSpans", "spans"), trace_pb2.Span, BatchB
 
 def _redact(spans: list[RawSpan]) -> int:
     """Tests the spans together, and one by one only if that finds something."""
-    serialized = [span.data for span in spans]
-    if sum(map(len, serialized)) <= _SCRUB_BYTES and not _scrub.may_hold_secret(serialized):
+    if not _scrub.may_hold_secret([span.data for span in spans]):
         return 0
     if len(spans) > 1:
         return sum(_redact([span]) for span in spans)
@@ -156,11 +159,11 @@ def seal(header: _Header) -> bytes:
     data = header.SerializeToString()
     if len(data) > _CACHED_HEADER_BYTES:
         return _seal(header)
-    return _seal_small(isinstance(header, trace_pb2.ResourceSpans), data)
+    return _seal_small(isinstance(header, trace_pb2.ResourceSpans), data, _scrub.masks_in_use())
 
 
 @functools.lru_cache(maxsize=512)
-def _seal_small(is_resource: bool, data: bytes) -> bytes:
+def _seal_small(is_resource: bool, data: bytes, masks: object) -> bytes:
     """A sender repeats its resource in every request."""
     return _seal((trace_pb2.ResourceSpans if is_resource else trace_pb2.ScopeSpans).FromString(data))
 

@@ -17,7 +17,7 @@ def encode_json(spans: Iterable[Span]) -> dict[str, Any]:
     return {
         "resourceSpans": [
             {
-                "resource": {"attributes": _pairs(resource)},
+                "resource": {"attributes": key_values(resource)},
                 "scopeSpans": [
                     {"scope": {"name": scope}, "spans": [_span(span) for span in of_scope]}
                     for scope, of_scope in itertools.groupby(of_resource, lambda span: span.scope)
@@ -48,25 +48,25 @@ def _span(span: Span) -> dict[str, Any]:
         "kind": span.kind,
         "startTimeUnixNano": str(span.start_ns),
         "endTimeUnixNano": str(span.end_ns),
-        "attributes": _pairs(span.attributes),
+        "attributes": key_values(span.attributes),
         "droppedAttributesCount": span.dropped,
         "events": [
-            {"name": event.name, "timeUnixNano": str(event.time_ns), "attributes": _pairs(event.attributes)}
+            {"name": event.name, "timeUnixNano": str(event.time_ns), "attributes": key_values(event.attributes)}
             for event in span.events
         ],
         "links": [
-            {"traceId": link.trace_id, "spanId": link.span_id, "attributes": _pairs(link.attributes)}
+            {"traceId": link.trace_id, "spanId": link.span_id, "attributes": key_values(link.attributes)}
             for link in span.links
         ],
         "status": {"code": span.status_code, "message": span.status_message},
     }
 
 
-def _pairs(attributes: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [{"key": key, "value": _value(value)} for key, value in attributes.items()]
+def key_values(attributes: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [{"key": key, "value": any_value(value)} for key, value in attributes.items()]
 
 
-def _value(value: object) -> dict[str, Any]:
+def any_value(value: object) -> dict[str, Any]:
     match value:
         case None:
             return {}
@@ -79,8 +79,8 @@ def _value(value: object) -> dict[str, Any]:
         case float():
             return {"doubleValue": "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"}
         case list() | tuple():
-            return {"arrayValue": {"values": [_value(item) for item in value]}}
+            return {"arrayValue": {"values": [any_value(item) for item in value]}}
         case Mapping():
-            return {"kvlistValue": {"values": _pairs(value)}}
+            return {"kvlistValue": {"values": key_values(value)}}
         case _:
             return {"stringValue": str(value)}

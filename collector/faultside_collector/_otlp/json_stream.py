@@ -1,4 +1,4 @@
-"""Reads an OTLP/JSON request one span at a time.
+"""Reads an OTLP/JSON request one span or log record at a time.
 
 Parsed whole, JSON takes ten to thirty times its size in memory, and one span that is nested too deeply fails them all.
 """
@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from faultside_collector._json_cursor import Broken, Cursor, TooLarge, Unparsable
-from faultside_collector._otlp.batch import Batch, BatchBuilder, EntryBudget, Origin
+from faultside_collector._otlp.batch import TRACES, Batch, EntryBudget, Origin, Signal
 from faultside_collector._otlp.errors import OtlpError, TooLargeError
-from faultside_collector._otlp.from_json import resource_header, scope_header, span_message
+from faultside_collector._otlp.from_json import item_message, resource_header, scope_header
 from faultside_collector._otlp.repair import MAX_SPAN_FIELDS, valid_utf8
 
 _WINDOW = 2**17
@@ -21,25 +21,27 @@ class _UnreadableError(OtlpError):
     """A value was too much to parse, and has been stepped over."""
 
 
-def read_json(data: bytes) -> Batch:
-    reader = _Reader(_Scanner(data))
+def read_json(data: bytes, signal: Signal = TRACES) -> Batch:
+    reader = _Reader(_Scanner(data), signal)
     reader.request()
     return reader.batch.finish()
 
 
 class _Reader:
-    def __init__(self, scanner: "_Scanner") -> None:
-        self.batch = BatchBuilder()
+    def __init__(self, scanner: "_Scanner", signal: Signal) -> None:
+        self.batch = signal.builder()
+        self._signal = signal
+        self._resources, self._scopes, self._items = signal.keys
         self._scanner = scanner
 
     def request(self) -> None:
         for key in self._scanner.keys("an OTLP request"):
-            if key == "resourceSpans":
+            if key == self._resources:
                 for _ in self._scanner.items(key):
                     self._resource_spans()
-            elif key == "resource_spans":
+            elif key.replace("_", "") == self._resources.lower():
                 # Ignoring this as an unknown field would acknowledge the spans and lose them.
-                raise OtlpError("OTLP/JSON keys are lowerCamelCase: send resourceSpans, not resource_spans")
+                raise OtlpError(f"OTLP/JSON keys are lowerCamelCase: send {self._resources}, not {key[:20]}")
             else:
                 self._scanner.value()
         self._scanner.finish()
@@ -47,8 +49,8 @@ class _Reader:
     def _resource_spans(self) -> None:
         header: dict[str, Any] = {}
         origins = []
-        for key in self._scanner.keys("each item of resourceSpans"):
-            if key == "scopeSpans":
+        for key in self._scanner.keys(f"each item of {self._resources}"):
+            if key == self._scopes:
                 origins += [self._scope_spans() for _ in self._scanner.items(key)]
             else:
                 self._keep(key, header)
@@ -59,8 +61,8 @@ class _Reader:
     def _scope_spans(self) -> Origin:
         header: dict[str, Any] = {}
         origin = Origin()
-        for key in self._scanner.keys("each item of scopeSpans"):
-            if key == "spans":
+        for key in self._scanner.keys(f"each item of {self._scopes}"):
+            if key == self._items:
                 for _ in self._scanner.items(key):
                     self._span(origin)
             else:
@@ -80,7 +82,7 @@ class _Reader:
             self.batch.reject(error)
             return
         try:
-            self.batch.add(origin, span_message(item))
+            self.batch.add(origin, item_message(item, self._signal))
         except OtlpError as error:
             self.batch.reject(error)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import json
 from collections.abc import Mapping
 
 from google.protobuf import json_format
@@ -12,7 +11,6 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from faultside_collector._otlp import LOGS, TRACES, Batch, OtlpError, Signal, TooLargeError, read_json, read_protobuf
-from faultside_collector._otlp.from_json import read_document
 from faultside_collector._receivers.inflate import ENCODINGS, inflate
 from faultside_collector._receivers.intake import UPLOAD_SECONDS, Intake, Ticket
 from faultside_collector._receivers.refusal import RETRY_AFTER_SECONDS, Reason, RefusedError
@@ -67,12 +65,7 @@ class HttpReceiver:
             body = inflated.getvalue()
         elif body.startswith(b"\x1f\x8b"):
             raise OtlpError("the body is gzip, but the header `Content-Encoding: gzip` is missing")
-        if is_json and self._signal is LOGS:
-            try:
-                return read_document(json.loads(body))
-            except (ValueError, RecursionError) as error:
-                raise OtlpError(f"not valid OTLP/JSON: {error}") from None
-        return read_json(body) if is_json else read_protobuf(body, self._signal)
+        return (read_json if is_json else read_protobuf)(body, self._signal)
 
     def _check_size(self, size: int, when: str) -> None:
         if size > (limit := self._intake.max_request_bytes):

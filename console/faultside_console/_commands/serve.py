@@ -1,7 +1,9 @@
 """`faultside serve`."""
 
+import ctypes
 import gc
 import logging
+import platform
 import signal
 import sys
 import time
@@ -22,6 +24,7 @@ from faultside_console._server.options import Role
 from faultside_console._store_options import store_options
 from faultside_console._terminal import echo, safe
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 _DAY, _MB, _GB = 86_400, 10**6, 10**9
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -125,6 +128,10 @@ def _prepare_process() -> None:
     gc.set_threshold(100_000, 20, 10)
     # A request gives up the interpreter lock at each step of I/O, and must win it back from the busy worker.
     sys.setswitchinterval(0.001)
+    if platform.libc_ver()[0] == "glibc":
+        # Each copy of a large span would get fresh pages from the kernel, which takes a quarter of a long run's CPU.
+        for option, value in ((_M_MMAP_THRESHOLD, 32 * 2**20), (_M_TRIM_THRESHOLD, 64 * 2**20), (_M_ARENA_MAX, 2)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _catch_signals() -> list[int]:

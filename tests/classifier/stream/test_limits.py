@@ -179,7 +179,7 @@ def test_in_a_crowd_a_run_with_a_failed_step_is_examined_first(make_pipeline):
 
 def test_a_detector_that_raises_is_counted_live_and_at_close_and_logged_once(pipeline, caplog):
     agent, errors = Agent(), {"detector": planted_fault.name}
-    pipeline.send(agent.tool("poison"))
+    pipeline.send(agent.tool("choke"))
     live = pipeline.metric("faultside_detector_errors_total", **errors)
     pipeline.send(agent.root())
     pipeline.wait(10)

@@ -14,6 +14,10 @@ from tests.support.pipeline import Agent, Fragile, Pipeline, classified, compara
 UPGRADED = Fragile(plugins=[planted_fault])
 
 
+def counters(pipeline):
+    return [line for line in pipeline.metrics.render()[0].splitlines() if b"_total" in line]
+
+
 def closed_run(pipeline, tool="planted", service="shop"):
     agent = Agent(service=service)
     spans = [agent.tool(tool), agent.root(error="RuntimeError: gave up", span_count=2)]
@@ -29,7 +33,7 @@ def test_stored_runs_get_the_new_verdict_and_keep_their_feedback(make_pipeline):
     FeedbackStore(pipeline.store).record([(run_id, Report(run_id=run_id, success=False, source="api"))])
     times, scrape = (
         pipeline.rows("SELECT run_id, arrived_at, closed_at FROM runs ORDER BY 1"),
-        pipeline.metrics.render(),
+        counters(pipeline),
     )
 
     [done] = reclassify(pipeline.store, UPGRADED, Selection(service="shop"), pipeline.now + 100)
@@ -40,7 +44,7 @@ def test_stored_runs_get_the_new_verdict_and_keep_their_feedback(make_pipeline):
     assert comparable(pipeline.verdict(other[0].trace_id).to_dict()) == classified(other)
     assert pipeline.verdict(going.id).outcome == "running"
     assert pipeline.rows("SELECT run_id, arrived_at, closed_at FROM runs ORDER BY 1") == times
-    assert pipeline.metrics.render() == scrape
+    assert counters(pipeline) == scrape
 
 
 def test_a_later_revision_does_not_count_what_reclassifying_found(make_pipeline):

@@ -2,13 +2,14 @@
 
 import dataclasses
 import json
+import os
 import threading
 import time
 import uuid
 
 import pytest
 
-from faultside_collector._log import LogError, LogUnavailableError, SqliteLog
+from faultside_collector._log import LogError, LogUnavailableError, SqliteLog, parts
 from faultside_collector._log.kafka_settings import KafkaSettings
 from faultside_collector._otlp import OtlpError, TooLargeError, encode_json, encode_protobuf
 from tests.support.certificates import self_signed
@@ -263,13 +264,21 @@ class TestKafka:
         eventually(lambda: settings.topic not in admin.list_topics())
         assert open_kafka().identity != identity
 
-    def test_the_topics_own_size_limit_decides_what_is_cut(self, open_kafka, settings, admin):
+    def test_a_span_past_the_topics_own_size_limit_goes_in_parts(self, open_kafka, settings, admin):
         layout = {"num_partitions": 1, "configs": {"max.message.bytes": "200000"}}
         admin.create_topics({settings.topic: layout}, wait_for_metadata=True)
-        log = open_kafka()
-        assert log.append(raw(*(span(1, n, text="x " * n * 10_000) for n in range(1, 13)))) == 3
+        log, large = open_kafka(), span(1, 2, text=os.urandom(500_000).hex())
+        log.append(raw(span(1, 1), large))
         with Follower(log) as follower:
-            assert [each.dropped for each in follower.catch_up()] == [0] * 9 + [1] * 3
+            assert follower.catch_up()[0] == span(1, 1)
+            sent = [
+                parts.part_of(each)
+                for record in follower.records
+                for each in record.parse()
+                if each.span.name != "step"
+            ]
+        assert len(sent) == 3
+        assert [each.span for each in parts.join([part.data for part in sent])] == [large]
 
     def test_a_request_that_would_swell_on_the_topic_is_refused(self, open_kafka):
         [one] = raw(dataclasses.replace(span(), resource={"notes": "x " * 15_000}))

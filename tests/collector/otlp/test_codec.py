@@ -27,7 +27,7 @@ from faultside_collector._otlp import (
 )
 from faultside_collector._otlp.decode import decode_batch, decode_packed
 from faultside_collector._spans import Event, Link, Span
-from tests.support.otlp import raw, span
+from tests.support.otlp import cut_to, raw, span
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
 
@@ -364,7 +364,7 @@ def test_json_is_not_parsed_whole(monkeypatch):
     ids=["texts", "list", "attributes", "events", "names"],
 )
 def test_any_span_can_be_cut_to_fit_and_is_marked(changes):
-    [record] = pack([raw(dataclasses.replace(span(), **changes))[0].cut_to(20_000)], 20_000)
+    [record] = pack([cut_to(raw(dataclasses.replace(span(), **changes))[0], 20_000)], 20_000)
     [cut] = decode_packed(record)
     assert len(record) <= 20_000
     assert cut.dropped > 0

@@ -10,7 +10,7 @@ from faultside_collector._assembly import assemble
 from faultside_collector._dialects import read_step
 from faultside_collector._otlp import Batch, batch, encode_protobuf, read_protobuf
 from faultside_collector._otlp.decode import decode_batch
-from tests.support.otlp import raw, span
+from tests.support.otlp import cut_to, raw, span
 
 RESULT = json.dumps({"orders": [{"id": n, "state": f"shipped to customer {n}"} for n in range(1000)]})
 ARGUMENTS = {"ids": list(range(5000))}
@@ -56,7 +56,7 @@ def test_a_real_loss_in_this_run_is_the_harnesss_fault():
 @pytest.mark.parametrize("which", [1, 2, 3], ids=["request", "execution", "next call"])
 def test_our_cut_is_a_gap_and_nobodys_fault(which):
     spans = run_spans()
-    spans[which] = spans[which].cut_to(5000)
+    spans[which] = cut_to(spans[which], 5000)
     result = verdict(spans)
     assert (result.outcome, list(result.findings)) == ("ok", [])
     assert {"content_cut", "dropped_attributes"} <= {gap.kind for gap in result.gaps}
@@ -67,5 +67,5 @@ def test_a_span_past_the_limit_is_cut_as_it_is_read_and_keeps_its_first_size(mon
     read = read_protobuf(encode_protobuf([span(1, 1, text=RESULT), span(1, 2)]))
     assert (read.cut, len(read.spans)) == (1, 2)
     assert len(read.spans[0].data) <= 10_000
-    [twice] = decode_batch(Batch([read.spans[0].cut_to(5000)]))
+    [twice] = decode_batch(Batch([cut_to(read.spans[0], 5000)]))
     assert twice.attributes["faultside.cut_from_bytes"] > len(RESULT)

@@ -10,6 +10,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from faultside_collector._otlp import LOGS, TRACES, encode_protobuf, signal_of
 from faultside_collector._spans import Event
+from faultside_console._access import Access
 from tests.support.log_records import document, evaluation, protobuf, record
 from tests.support.otlp import span
 
@@ -66,3 +67,14 @@ def test_bad_requests_are_refused(receivers):
 def test_a_request_without_a_label_is_known_by_its_shape():
     assert signal_of(protobuf(evaluation("pass"))) is signal_of(protobuf({"observedTimeUnixNano": "5"})) is LOGS
     assert signal_of(encode_protobuf([span()])) is signal_of(b"") is signal_of(b"\xff") is TRACES
+
+
+def test_langfuses_sdk_gives_the_send_token_as_its_secret_key(receivers):
+    server = receivers(Access(send_token="send-0123456789abcdef", read_token="read-0123456789abcdef"))
+
+    def status(secret_key):
+        url, headers = f"{server.base}/api/public/otel/v1/traces", {"Content-Type": PROTOBUF}
+        return httpx.post(url, content=encode_protobuf([span()]), headers=headers, auth=("pk", secret_key)).status_code
+
+    assert [status("read-0123456789abcdef"), status("send-0123456789abcdef")] == [401, 200]
+    assert server.spans() == [span()]
