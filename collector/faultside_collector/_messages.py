@@ -10,6 +10,7 @@ from faultside import _attributes as attr
 from faultside._chat import messages as chat
 from faultside._chat import replies, requests, tools, usage
 from faultside._chat.finish_reasons import finish_reason
+from faultside._chat.history import REF, STUB
 from faultside._chat.parts import Part, medium, read_result
 from faultside_collector._steps import UNRECORDED, Content, Error, HostedCall, Message, Role, ToolRequest, Usage
 from faultside_collector._values import parse_json, plain, to_text
@@ -58,7 +59,10 @@ def role_of(name: object) -> Role:
 
 def read_message(item: object, *, index: int | None = None, record: Record = content) -> list[Message]:
     """Nothing if `item` is no message, and several if it carries tool results. It depends on `item` alone."""
-    return [_message(message, record, index) for message in chat.read_message(item)]
+    messages = [_message(message, record, index) for message in chat.read_message(item)]
+    if type(item) is dict and len(messages) == 1 and (REF in item or STUB in item):
+        messages[0].ref, messages[0].stub = _name(item.get(REF, item.get(STUB))), STUB in item
+    return messages
 
 
 def read_messages(value: object) -> list[Message] | None:
@@ -66,6 +70,9 @@ def read_messages(value: object) -> list[Message] | None:
     items = parse_json(value)
     if not isinstance(items, list | tuple):
         return None
+    if all(type(item) is dict and "parts" in item for item in items):
+        return [message for item in items for message in read_message(item)]
+    # The items of the Responses API belong together.
     history, _ = chat.read_history([item for item in items if not isinstance(item, str)])
     return [_message(message, content) for message in history]
 

@@ -104,6 +104,10 @@ class Message:
     """It has parts that are not text, such as an image, audio or an encrypted summary."""
     summary: bool = False
     """The provider put it in place of earlier messages."""
+    ref: str | None = None
+    """In a long history from our SDK, the same for every copy of the message."""
+    stub: bool = False
+    """This copy lacks the text, which another with the same `ref` may have."""
 
     @property
     def text(self) -> str:

@@ -19,11 +19,10 @@ _NOT_FAILURES = {
 }
 STATUS_BY_EXCEPTION = {name: status for status, names in _NOT_FAILURES.items() for name in names.split()}
 """Frameworks pause, cancel and jump by raising."""
-_LIMIT = re.compile(
-    r"GraphRecursionError|UsageLimitExceeded|CallLimitExceeded|Budget\w{0,12}Exceeded"
+_LIMIT = (
+    r"(?i)GraphRecursionError|UsageLimitExceeded|CallLimitExceeded|Budget\w{0,12}Exceeded"
     r"|\b(?:Agent)?max(?:imum)?[ _]?(?:number of )?(?:turns|steps|iterations)(?:Exceeded|Error|Reached|\b)"
-    r"|\b(?:turn|step|iteration) ?limit",
-    re.IGNORECASE,
+    r"|\b(?:turn|step|iteration) ?limit"
 )
 _MAX_MESSAGE = 2_000
 _MAX_FRAMES = 30
@@ -55,7 +54,7 @@ def is_limit(error: BaseException) -> bool:
 
 def names_a_limit(text: str) -> bool:
     """An exception's name or message says that a cap on turns, calls or cost stopped the agent."""
-    return _LIMIT.search(text) is not None
+    return re.search(_LIMIT, text) is not None
 
 
 def raised(error: BaseException) -> Failure:

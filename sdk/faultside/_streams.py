@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import weakref
+from collections.abc import Iterator
 from types import TracebackType
 from typing import Any
 
@@ -111,8 +112,13 @@ def follow_stream(call: Recording, result: Any) -> Any | None:
     cls = type(result)
     if cls.__module__ == "unittest.mock":
         return None  # It has every method, and the app's tests expect the very same object back.
-    if hasattr(cls, "__next__") or hasattr(cls, "__anext__"):
-        proxy: type[_Stream] = _SyncStream if hasattr(cls, "__next__") else _AsyncStream
+    if cls is dict and _is_botocores(result.get("stream")):
+        result["stream"] = follow_stream(call, result["stream"])
+        return result
+    if _is_botocores(result):
+        proxy: type[_Stream] = _EventStream
+    elif hasattr(cls, "__next__") or hasattr(cls, "__anext__"):
+        proxy = _SyncStream if hasattr(cls, "__next__") else _AsyncStream
     elif cls.__name__.endswith("StreamManager"):
         proxy = _SyncManager if hasattr(cls, "__enter__") else _AsyncManager
     else:
@@ -122,6 +128,10 @@ def follow_stream(call: Recording, result: Any) -> Any | None:
     call.suspended = True
     weakref.finalize(stream, body.end)
     return stream
+
+
+def _is_botocores(stream: object) -> bool:
+    return type(stream).__module__ == "botocore.eventstream"
 
 
 class _Stream(Proxy):
@@ -213,6 +223,20 @@ class _SyncStream(_SyncManager):
             result = close()
         self._body.end()
         return result
+
+
+class _EventStream(_SyncStream):
+    """botocore's can be iterated, but is no iterator."""
+
+    __slots__ = ("_events",)
+    _events: Iterator[Any]
+
+    def __init__(self, wrapped: Any, body: Resumable) -> None:
+        super().__init__(wrapped, body)
+        object.__setattr__(self, "_events", iter(wrapped))
+
+    def __next__(self) -> Any:
+        return self._step(self._events.__next__)
 
 
 class _AsyncStream(_AsyncManager):

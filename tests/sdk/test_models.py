@@ -136,7 +136,9 @@ class Provider(BaseHTTPRequestHandler):
         if request.get("stream"):
             events = STREAMED[api]
             if request["model"] == "breaks":
-                events = [events[0], {"type": "error", "error": {"message": "overloaded"}}]
+                events = [events[0], {"type": "error", "error": {"type": "api_error", "message": "overloaded"}}]
+            elif request["model"] == "stops":
+                events = events[:1]
             body = "".join(f"event: {event.get('type', '')}\ndata: {json.dumps(event)}\n\n" for event in events)
         self.send_response(status)
         self.send_header("Content-Type", "text/event-stream" if request.get("stream") else "application/json")
@@ -290,7 +292,18 @@ def test_provider_errors_before_and_during_a_stream(captured, resource, api):
     captured.spans.clear()
     with pytest.raises((openai.APIError, anthropic.APIError)):
         list(llm(resource(api).create)(model="breaks", stream=True, **REQUESTS[api]))
-    assert "overloaded" in step(captured).error.message
+    assert all(word in step(captured).error.message for word in ("overloaded", "api_error"))
+
+
+@each_api
+def test_a_stream_that_runs_out_with_no_finish_reason_is_unfinished(captured, resource, api):
+    list(llm(resource(api).create)(model="stops", stream=True, **REQUESTS[api]))
+    assert step(captured).finish_reason == "unfinished"
+
+
+def test_a_generator_that_passes_on_only_the_chunks_with_text_is_not_unfinished(captured):
+    list(llm(lambda: (piece for piece in STREAMED["completions"][:2]))())
+    assert (step(captured).finish_reason, step(captured).reply.content.whole) == (None, "Let me see.")
 
 
 def test_a_long_history_takes_a_fixed_number_of_attributes(captured):
@@ -300,15 +313,6 @@ def test_a_long_history_takes_a_fixed_number_of_attributes(captured):
     assert len(captured.spans[0].attributes) == len(captured.spans[1].attributes)
     del captured.spans[0]
     assert (len(step(captured).messages), step(captured).messages_cut, step(captured).dropped) == (500, False, False)
-
-
-def test_an_oversized_history_keeps_its_opening_and_its_end_and_says_so(captured):
-    faultside.llm(lambda messages: "ok")([{"role": "user", "content": f"{n} " + "x" * 50_000} for n in range(40)])
-    call = step(captured)
-    numbers = [message.text.split()[0] for message in call.messages]
-    assert (numbers[:2], numbers[-1], call.messages_cut) == (["0", "1"], "39", True)
-    assert (call.messages[0].content.cut, call.messages[0].content.size) == (True, 50_002)
-    assert len(captured.one().attributes["gen_ai.input.messages"]) <= 8 * 32_768
 
 
 def test_a_bare_prompt_does_not_claim_to_be_all_that_the_model_saw(captured):

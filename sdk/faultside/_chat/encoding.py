@@ -1,60 +1,65 @@
-"""Writes messages and tool definitions as bounded JSON, one attribute each however long the history."""
+"""Writes messages and tool definitions as the GenAI conventions have them, redacted and bounded."""
 
-from typing import Any, cast
+from typing import Any
 
+from faultside._attributes import CUT_MARK
 from faultside._chat.messages import Message
 from faultside._chat.parts import Part
 from faultside._chat.tools import Tool, read_tools
-from faultside._content import capture, label, safe_text
+from faultside._content import Captured, capture, label, safe_text
 from faultside._runs import Run
 from faultside._state import settings
 from faultside._values import Copier, to_json
 
-_VALUES_PER_HISTORY = 8
-_OPENING_MESSAGES = 2
 _VALUE_KEYS = {"tool_call": "arguments", "tool_call_response": "response"}
 _HOSTED_KEYS = {"server_tool_call": "arguments", "server_tool_call_response": "output"}
 
 
-def encode_messages(messages: list[Message], run: Run, *, cut: bool = False) -> tuple[str, bool]:
-    """The JSON, and whether messages were left out. The opening and the latest messages are the ones kept."""
-    room = _VALUES_PER_HISTORY * settings.max_value_bytes
-    order = [*range(len(messages))[:_OPENING_MESSAGES], *reversed(range(_OPENING_MESSAGES, len(messages)))]
-    encoded = {}
-    for index in order:
-        text = _message(messages[index], run, cut)
-        room -= 1 + (len(text) if text.isascii() else len(text.encode()))
-        if room < 0:
-            break
-        encoded[index] = text
-    return f"[{','.join(encoded[index] for index in sorted(encoded))}]", len(encoded) < len(messages)
+def encode_message(message: Message, run: Run, *, cut: bool = False) -> str:
+    parts = [_part(part, capture(part.value, run, cut=cut) if _has_value(part) else None) for part in message.parts]
+    return _message(message, parts)
 
 
-def _message(message: Message, run: Run, cut: bool) -> str:
-    data: dict[str, Any] = {"role": label(message.role), "parts": [_part(part, run, cut) for part in message.parts]}
+def encode_stub(message: Message) -> str:
+    """The message's role, ids and sizes, without what it says."""
+    parts = []
+    for part in message.parts:
+        size = len(part.value) if type(part.value) is str else None
+        parts.append(_part(part, (CUT_MARK, size, True, None) if _has_value(part) else None))
+    return _message(message, parts)
+
+
+def _has_value(part: Part) -> bool:
+    return part.value is not None and part.type != "other"
+
+
+def _message(message: Message, parts: list[dict[str, Any]]) -> str:
+    data = {"role": label(message.role), "parts": parts}
     if isinstance(message.name, str) and settings.capture_content:
         data["name"] = label(message.name)
     return to_json(data)
 
 
-def _part(part: Part, run: Run, cut: bool) -> dict[str, Any]:
-    if part.type == "other":
-        return {"type": label(part.value or "unknown")}
-    text, size, cut, fingerprint = (None,) * 4 if part.value is None else capture(part.value, run, cut=cut)
-    key, value = _VALUE_KEYS.get(part.type, "content"), cast(Any, text)
-    if inner := _HOSTED_KEYS.get(part.type):
-        key, value = part.type, None if text is None else {"type": label(part.name or "hosted"), inner: text}
-    data = {
-        "type": part.type,
-        "id": part.id and label(part.id),
-        "name": part.name and label(part.name),
-        key: value,
-        "is_error": part.is_error or None,
-        "faultside.size": size,
-        "faultside.cut": cut or None,
-        "faultside.fingerprint": fingerprint,
-    }
-    return {name: value for name, value in data.items() if value is not None}
+def _part(part: Part, captured: Captured | None) -> dict[str, Any]:
+    data: dict[str, Any] = {"type": label(part.value or "unknown") if part.type == "other" else part.type}
+    if part.id:
+        data["id"] = label(part.id)
+    if part.name:
+        data["name"] = label(part.name)
+    text, size, cut, fingerprint = captured or (None, None, False, None)
+    if text is not None and part.type in _HOSTED_KEYS:
+        data[part.type] = {"type": data.get("name", "hosted"), _HOSTED_KEYS[part.type]: text}
+    elif text is not None:
+        data[_VALUE_KEYS.get(part.type, "content")] = text
+    if part.is_error:
+        data["is_error"] = True
+    if size is not None:
+        data["faultside.size"] = size
+    if cut:
+        data["faultside.cut"] = True
+    if fingerprint:
+        data["faultside.fingerprint"] = fingerprint
+    return data
 
 
 def encode_tools(definitions: object) -> str | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from faultside._chat.messages import Message, is_history, read_history
+from faultside._chat.messages import Message, is_history, read_history, read_message
 from faultside._chat.parts import Getter, first, getter, read_parts
 from faultside._redaction import is_secret_name
 from faultside._values import field
@@ -74,8 +74,10 @@ def _continues(request: dict[str, Any], options: Getter) -> bool:
 def _history(request: dict[str, Any]) -> tuple[list[Message] | None, bool]:
     given = [name for name in _HISTORIES if isinstance(request.get(name), list | tuple | str)]
     given += [name for name, value in request.items() if is_history(value)]
-    if field(request.get("contents"), "parts"):
-        given.append("contents")
+    if (contents := request.get("contents")) and not isinstance(contents, str) and not is_history(contents):
+        # Gemini also takes one message, or the bare parts of one.
+        parts = read_parts(contents if isinstance(contents, list) else [contents])
+        return read_message(contents) or [Message("user", parts)], True
     if len(request) == 1:
         given += [name for name, value in request.items() if isinstance(value, str) and not is_secret_name(str(name))]
     if not given:

@@ -16,7 +16,8 @@ _MAX_MESSAGE = 2_000
 _MAX_FIELDS = 200
 _MAX_ENVELOPES = 4
 
-_WORDED = re.compile(
+# These are compiled on first use, to keep `import faultside` short.
+_WORDED = (
     r"[\s\[<(\"']{0,8}+(?:"
     r"(?i:(?:tool[ _](?:use_|call |execution )?)?(?:error|failed)|fatal|exception|failure|fehler|erreur|errore|erro"
     r"|fout|ошибка|错误|エラー|오류)\s?(?:[:：\]>!]|- |\(?\d{3}\b)"
@@ -27,31 +28,29 @@ _WORDED = re.compile(
     r")"
 )
 # Shell tools give the exit code in a header, after at most a few lines such as "Wall time: 2 s".
-_EXIT_CODE = re.compile(
-    r"(?:[\w ]{1,24}+: [^\n]{0,80}+\n){0,4}?"
+_EXIT_CODE = (
+    r"(?i)(?:[\w ]{1,24}+: [^\n]{0,80}+\n){0,4}?"
     r"(?:<(?:returncode|exit_code)>|exit[ _]code:? |(?:process|command) (?:exited|failed) with (?:exit )?code:? )"
-    r"(-?\d{1,10})\b",
-    re.IGNORECASE,
+    r"(-?\d{1,10})\b"
 )
-_OUTPUT_STARTS = re.compile(r"Output:\s|<output>\s?")
-_CLIENT_STATUS = re.compile(
-    r"^(?:HTTP/[\d.]{1,3} |curl: \(22\) The requested URL returned error: |[\d :-]{0,20}ERROR (?=\d+: )"
-    r"|[\w.]{0,60}HTTPError: (?:HTTP Error )?)([1-5]\d\d)\b",
-    re.MULTILINE,
+_OUTPUT_STARTS = r"Output:\s|<output>\s?"
+_CLIENT_STATUS = (
+    r"(?m)^(?:HTTP/[\d.]{1,3} |curl: \(22\) The requested URL returned error: |[\d :-]{0,20}ERROR (?=\d+: )"
+    r"|[\w.]{0,60}HTTPError: (?:HTTP Error )?)([1-5]\d\d)\b"
 )
 """An HTTP status as curl, wget or a Python script prints it."""
-_HINT = re.compile(
+_HINT = (
     r"""["'](?:(?:err|fehler|is_?[eE]rror|ok|success|exit_?[cC]ode|returncode)\w{0,12}+["']|failure"""
     r"""|status\w{0,5}+["']: ?(?:[45]|["']E))"""
 )
-_LONG_AND_FAILED = re.compile(r'\{\s*"(?:returncode|exit_code)": ?-?[1-9]')
-_ENDS_FAILED = re.compile(r'"(?:is_?[eE]rror": ?true|(?:returncode|exit_code)": ?-?[1-9])[^\[\]{]{0,60}\}\s*$')
+_LONG_AND_FAILED = r'\{\s*"(?:returncode|exit_code)": ?-?[1-9]'
+_ENDS_FAILED = r'"(?:is_?[eE]rror": ?true|(?:returncode|exit_code)": ?-?[1-9])[^\[\]{]{0,60}\}\s*$'
 _ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})"""
 # The parser would print a warning about any other escape.
-_WELL_ESCAPED = re.compile(rf"(?:[^\\]++|{_ESCAPE})*+")
+_WELL_ESCAPED = rf"(?:[^\\]++|{_ESCAPE})*+"
 _MCP_STARTS = ("meta=", "content=[", "CallToolResult(")
-_MCP_FLAG = re.compile(r"\bis_?[eE]rror=(True|False)[^\[\]]{0,80}$")
-_MCP_TEXT = re.compile(r"""\btext=('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")""")
+_MCP_FLAG = r"\bis_?[eE]rror=(True|False)[^\[\]]{0,80}$"
+_MCP_TEXT = r"""\btext=('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")"""
 
 
 class ErrorReport(NamedTuple):
@@ -72,15 +71,15 @@ def error_in(result: object, depth: int = 0) -> ErrorReport | None:
         return None
     if result[0] == "{":
         return _in_object(result, depth)
-    if result.startswith(_MCP_STARTS) and (flag := _MCP_FLAG.search(result[-120:])):
+    if result.startswith(_MCP_STARTS) and (flag := re.search(_MCP_FLAG, result[-120:])):
         return _in_mcp_repr(result, flag[1] == "True", depth)
-    if exited := _EXIT_CODE.match(result):
-        output = _OUTPUT_STARTS.split(result[:MAX_PARSED], 1)[-1]
+    if exited := re.match(_EXIT_CODE, result):
+        output = re.split(_OUTPUT_STARTS, result[:MAX_PARSED], maxsplit=1)[-1]
         code = _printed_status(output + result[MAX_PARSED:][-_MAX_MESSAGE:])
         if int(exited[1]):
             return ErrorReport(result[:_MAX_MESSAGE], code)
-        return ErrorReport(output[:_MAX_MESSAGE], code, True) if code and _CLIENT_STATUS.match(output) else None
-    if _WORDED.match(result):
+        return ErrorReport(output[:_MAX_MESSAGE], code, True) if code and re.match(_CLIENT_STATUS, output) else None
+    if re.match(_WORDED, result):
         return ErrorReport(result[:_MAX_MESSAGE], _printed_status(result), result[:6].lower() != "error:")
     return None
 
@@ -91,7 +90,7 @@ def http_error(*candidates: Any) -> int | None:
 
 def literal(text: str) -> Any:
     """The value that a short `repr` stands for; None for any other text."""
-    if len(text) > 2 * MAX_PARSED or not _WELL_ESCAPED.fullmatch(text):
+    if len(text) > 2 * MAX_PARSED or not re.fullmatch(_WELL_ESCAPED, text):
         return None
     try:
         return ast.literal_eval(text)
@@ -101,14 +100,14 @@ def literal(text: str) -> Any:
 
 def _printed_status(output: str) -> int | None:
     """The last one, since a client may follow redirects or try again."""
-    return http_error(*map(int, _CLIENT_STATUS.findall(output[-MAX_PARSED:])[-1:]))
+    return http_error(*map(int, re.findall(_CLIENT_STATUS, output[-MAX_PARSED:])[-1:]))
 
 
 def _in_object(text: str, depth: int) -> ErrorReport | None:
     if len(text) > MAX_PARSED:
-        failed = _LONG_AND_FAILED.match(text) or _ENDS_FAILED.search(text[-120:])
+        failed = re.match(_LONG_AND_FAILED, text) or re.search(_ENDS_FAILED, text[-120:])
         return ErrorReport(text[:_MAX_MESSAGE]) if failed else None
-    if not _HINT.search(text):
+    if not re.search(_HINT, text):
         return None
     try:
         value = json.loads(text)
@@ -119,7 +118,7 @@ def _in_object(text: str, depth: int) -> ErrorReport | None:
 
 def _in_mcp_repr(text: str, failed: bool, depth: int) -> ErrorReport | None:
     """`str(CallToolResult)`. A proxy's result holds the real tool's, and calls it a success whatever it says."""
-    quoted = _MCP_TEXT.search(text, 0, 2 * MAX_PARSED)
+    quoted = re.search(_MCP_TEXT, text[: 2 * MAX_PARSED])
     said = (literal(quoted[1]) if quoted else None) or text[:_MAX_MESSAGE]
     inner = error_in(said, depth + 1) if quoted else None
     return (inner or ErrorReport(said[:_MAX_MESSAGE]))._replace(worded=False) if failed else inner

@@ -8,8 +8,9 @@ from opentelemetry import trace
 
 from faultside import _attributes as attr
 from faultside import _facts
-from faultside._chat.encoding import encode_messages, encode_tools
+from faultside._chat.encoding import encode_message, encode_tools
 from faultside._chat.finish_reasons import CONVENTIONAL, finish_reason
+from faultside._chat.history import encode_history
 from faultside._chat.messages import Message
 from faultside._chat.parts import Part
 from faultside._chat.replies import Reply, read_reply
@@ -18,18 +19,21 @@ from faultside._chat.streamed import StreamedReply
 from faultside._content import label
 from faultside._failures import Failure, returned
 from faultside._recording import Recording, Yields
-from faultside._state import UsageError, report
+from faultside._state import UsageError, report, settings
 from faultside._streams import follow_stream
 from faultside._target import Target
 from faultside._values import Copier, response_body, to_json
 
+_CACHE_WRITE_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
 _WHEN_COVERED = {
     attr.INPUT_TOKENS: attr.COVERED_INPUT_TOKENS,
     attr.OUTPUT_TOKENS: attr.COVERED_OUTPUT_TOKENS,
     attr.CACHED_TOKENS: attr.COVERED_CACHED_TOKENS,
+    _CACHE_WRITE_TOKENS: "faultside.llm.cache_write_tokens",
 }
 _FOREIGN_USAGE = (attr.INPUT_TOKENS, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 _MAX_SPANS_BENEATH = 32
+_VALUES_PER_REPLY = 8
 
 
 class ModelCall(Recording):
@@ -43,16 +47,18 @@ class ModelCall(Recording):
 
     beneath: tuple[Any, ...] = ()
     """Spans started during the call. One of them may be another instrumentor's record of it."""
+    client_streams = False
+    """It returned a provider's own stream, rather than the app's generator over one."""
 
     @classmethod
     def declare(cls, name: str, target: Target | None, options: dict[str, Any]) -> dict[str, Any]:
         prices = options.pop("prices")
         if prices is not None and not (
             isinstance(prices, tuple | list)
-            and len(prices) in (2, 3)
+            and len(prices) in (2, 3, 4)
             and all(isinstance(price, int | float) and price >= 0 for price in prices)
         ):
-            raise UsageError("prices must be (input, output) or (input, output, cached), in USD per million tokens")
+            raise UsageError("prices must be (input, output[, cached[, cache write]]), in USD per million tokens")
         return {}
 
     def opened(self) -> None:
@@ -85,7 +91,7 @@ class ModelCall(Recording):
         self.record_tools(request.tools)
         if request.messages is None:
             return
-        self.attributes[attr.INPUT_MESSAGES], left_out = encode_messages(request.messages, self.run)
+        self.attributes[attr.INPUT_MESSAGES], left_out = encode_history(request.messages, self.run)
         self.attributes.pop(attr.INPUT + attr.CUT, None)
         if left_out or not request.whole:
             self.attributes[attr.INPUT + attr.CUT] = True
@@ -113,9 +119,9 @@ class ModelCall(Recording):
 
     def replied(self, reply: Reply) -> None:
         if reply.parts is not None:
-            text, left_out = encode_messages([Message("assistant", reply.parts)], self.run, cut=reply.cut)
-            if not left_out:
-                self.attributes[attr.OUTPUT_MESSAGES] = text
+            text = encode_message(Message("assistant", reply.parts), self.run, cut=reply.cut)
+            if len(text) <= _VALUES_PER_REPLY * settings.max_value_bytes:
+                self.attributes[attr.OUTPUT_MESSAGES] = f"[{text}]"
         reason = finish_reason(reply.finish_reason)
         learned = {
             attr.FINISH_REASONS: reason and [reason if reason in CONVENTIONAL else label(reply.finish_reason)],
@@ -125,6 +131,7 @@ class ModelCall(Recording):
             attr.INPUT_TOKENS: reply.usage.input_tokens,
             attr.OUTPUT_TOKENS: reply.usage.output_tokens,
             attr.CACHED_TOKENS: reply.usage.cached_tokens,
+            _CACHE_WRITE_TOKENS: reply.usage.cache_write_tokens or None,
             attr.COST: reply.usage.cost_usd,
         }
         for key, value in learned.items():
@@ -139,6 +146,7 @@ class ModelCall(Recording):
 
     def follow(self, result: Any) -> Any:
         try:
+            self.client_streams = type(result).__module__.partition(".")[0] in ("openai", "anthropic")
             if self.live and not self.has_output and (stream := follow_stream(self, result)) is not None:
                 return stream
         except Exception as error:
@@ -152,8 +160,10 @@ class ModelCall(Recording):
             if self.plan.options["name"] is None:
                 attributes[attr.CALLEE_NAME] = model
         if (prices := self.plan.options["prices"]) and attr.INPUT_TOKENS in attributes:
-            cached = attributes.get(attr.CACHED_TOKENS, 0) if len(prices) == 3 else 0
-            tokens = (attributes[attr.INPUT_TOKENS] - cached, attributes.get(attr.OUTPUT_TOKENS, 0), cached)
+            cached = attributes.get(attr.CACHED_TOKENS, 0) if len(prices) > 2 else 0
+            written = attributes.get(_CACHE_WRITE_TOKENS, 0) if len(prices) > 3 else 0
+            fresh = attributes[attr.INPUT_TOKENS] - cached - written
+            tokens = (fresh, attributes.get(attr.OUTPUT_TOKENS, 0), cached, written)
             attributes.setdefault(attr.COST, sum(n * price for n, price in zip(tokens, prices, strict=False)) / 1e6)
         if any(key in (getattr(span, "attributes", None) or ()) for span in self.beneath for key in _FOREIGN_USAGE):
             # Backends add up gen_ai.usage.* over all spans.
@@ -166,9 +176,10 @@ class _Chunks(Yields):
     def __init__(self, call: ModelCall) -> None:
         self._model_call = call
         self._stream = StreamedReply()
+        self._unfiltered = call.client_streams
 
     def add(self, item: object) -> None:
         self._stream.add(item)
 
     def deliver(self, *, complete: bool) -> None:
-        self._model_call.replied(self._stream.reply(complete=complete))
+        self._model_call.replied(self._stream.reply(complete=complete, unfiltered=self._unfiltered))
