@@ -26,17 +26,24 @@ def capture(value: object, run: Run, *, cut: bool = False) -> Captured:
     """`cut` says that `value` is itself only part of something."""
     if not settings.capture_content:
         return describe(value, run.key, cut)
+    if (text := plain_json(value)) is not None:
+        return text, None, cut, None
     limit = settings.max_value_bytes
-    if type(value) in (dict, list) and settings.redact is None:
-        text = small_json(value, limit)
-        if text is not None and not may_hold_secret(text):
-            return text, None, cut, None
     copier = Copier(limit)
     plain = copier.copy(value)
     text, shortened = safe_text(plain if type(plain) is str else to_json(plain), limit)
     if shortened or copier.cut:
         return text, len(value) if is_a(value, str) and not cut else None, True, None
     return text, None, cut, None
+
+
+def plain_json(value: object) -> str | None:
+    """The quick way, for a small dict or list of built-in types with nothing to hide."""
+    if type(value) in (dict, list) and settings.capture_content and settings.redact is None:
+        text = small_json(value, settings.max_value_bytes)
+        if text is not None and not may_hold_secret(text):
+            return text
+    return None
 
 
 def safe_text(text: str, max_bytes: int) -> tuple[str, bool]:

@@ -15,14 +15,14 @@ from opentelemetry import context, trace
 from opentelemetry.context import Context
 
 from faultside import _attributes as attr
-from faultside import _facts, _failures, _heartbeat
-from faultside._content import capture, safe_text
+from faultside import _facts, _failures, _heartbeat, _shapes
+from faultside._content import capture, plain_json, safe_text
 from faultside._failures import Failure
 from faultside._redaction import is_secret_name
 from faultside._runs import Run, run_of, runs
 from faultside._state import UsageError, process, report, settings, tracer
 from faultside._target import Target
-from faultside._values import Copier, is_opaque
+from faultside._values import Copier, is_opaque, response_body, to_json
 
 CALL = context.create_key("faultside-call")
 """The innermost open `Recording`."""
@@ -35,6 +35,7 @@ _NO_TRACER = trace.NoOpTracer()
 _LABELS = ("conversation_id", "user_id", "task", "variant")
 _COMMON_FACTS = frozenset({"input", "output", "error", "status", "deadline", *_LABELS})
 _MAX_ERROR_BYTES = 2_000
+_MAX_EXCHANGES = 8
 _MAX_IN_HEARTBEAT = 1_000
 _MAX_STACK_BYTES = 16_000
 
@@ -108,12 +109,16 @@ class Recording:
     text_keys: ClassVar[Mapping[str, str]] = {}
     """Where a value's text goes, if the conventions have a name for it."""
     reads_returned_errors: ClassVar[bool] = False
+    replayed_slots: ClassVar[tuple[str, ...]] = (attr.OUTPUT, attr.RAW)
+    """The values whose types replay needs."""
     holds_guards: ClassVar[bool] = False
     """It is opened even with no provider, since a constraint that is enforced within it needs a place."""
 
     # Defaults live on the class, so that an ordinary call does not pay for setting them.
     failure: Failure | None = None
     has_output = False
+    told_output: object = None
+    exchanges: tuple[dict[str, Any], ...] = ()
     passed: tuple[tuple[Any, ...], dict[str, Any] | None] | None = None
     suspended = False
     """A generator or stream that waits for its consumer."""
@@ -174,6 +179,13 @@ class Recording:
 
     def record_raw(self, value: object) -> None:
         self.put(attr.RAW, value)
+        if settings.capture_content and response_body(value) is not None and (exchange := _shapes.exchange(value)):
+            body = None if attr.RAW + attr.CUT in self.attributes else self.attributes[attr.RAW]
+            # The latest body is in the span already.
+            self.attributes[attr.EXCHANGES] = to_json([*self.exchanges, exchange])
+            self.exchanges = (*self.exchanges, {**exchange, "body": body})[1 - _MAX_EXCHANGES :]
+        elif self.exchanges:
+            self.attributes[attr.EXCHANGES] = to_json(self.exchanges)
         # Only the last upstream result counts: a wrapper may retry.
         for key in (attr.RAW_ERROR_TYPE, attr.RAW_ERROR_MESSAGE, attr.RAW_ERROR_CODE):
             self.attributes.pop(key, None)
@@ -242,7 +254,8 @@ class Recording:
             raise UsageError(f"record({name}=...) does not apply to {self.kind}, which takes: {accepted}")
         if special := getattr(self, f"record_{name}", None):
             special(value)
-            self.has_output = self.has_output or name == "output"
+            if name == "output":
+                self.has_output, self.told_output = True, value
         elif value is not None:
             key, value = _facts.attribute(name, value)
             self.attributes[key] = value
@@ -252,14 +265,18 @@ class Recording:
                 self.run.belongs_to(value)
 
     def put(self, slot: str, value: object, *, cut: bool = False) -> None:
-        text, size, cut, fingerprint = capture(value, self.run, cut=cut)
         attributes = self.attributes
         key = self.text_keys.get(slot, slot)
-        if text is not None and not cut and key not in attributes:
+        if not cut and key not in attributes and (text := plain_json(value)) is not None:
             attributes[key] = text
             return
-        names = (key, slot + attr.SIZE, slot + attr.CUT, slot + attr.FINGERPRINT)
-        for name, fact in zip(names, (text, size, cut or None, fingerprint), strict=True):
+        text, size, cut, fingerprint = capture(value, self.run, cut=cut)
+        shape = _shapes.shape_text(value) if text is not None and not cut and slot in self.replayed_slots else None
+        if text is not None and not cut and shape is None and key not in attributes:
+            attributes[key] = text
+            return
+        names = (key, slot + attr.SIZE, slot + attr.CUT, slot + attr.FINGERPRINT, slot + attr.TYPE)
+        for name, fact in zip(names, (text, size, cut or None, fingerprint, shape), strict=True):
             if fact is None:
                 attributes.pop(name, None)
             else:
@@ -277,6 +294,9 @@ class Recording:
         try:
             if self.live and not self.has_output:
                 self.record_output(result)
+            elif self.live and result is not self.told_output:
+                # The app chose what the record shows, so what it returned stays out of it.
+                self.attributes[attr.OUTPUT + attr.TYPE] = _shapes.UNKNOWN
         except Exception as error:
             report(error)
         finally:
@@ -309,7 +329,7 @@ class Recording:
             finally:
                 # The context refers back to us and the failure holds frames: neither should wait for the collector.
                 self.inner = self.outer
-                self.failure = self.passed = self.instead = self.closing = None
+                self.failure = self.passed = self.instead = self.closing = self.told_output = None
                 self.span.end()
         except Exception as error:
             report(error)
@@ -334,7 +354,7 @@ class Recording:
         span.end(now_ns)
 
     def _abridge(self, attributes: dict[str, Any]) -> None:
-        for key in (attr.INPUT_MESSAGES, attr.OUTPUT_MESSAGES, attr.TOOL_DEFINITIONS, attr.DOCUMENTS):
+        for key in (attr.INPUT_MESSAGES, attr.OUTPUT_MESSAGES, attr.TOOL_DEFINITIONS, attr.DOCUMENTS, attr.EXCHANGES):
             attributes.pop(key, None)
         for slot in (attr.INPUT, attr.OUTPUT, attr.RAW):
             key = self.text_keys.get(slot, slot)

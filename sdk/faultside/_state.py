@@ -40,6 +40,8 @@ class Settings:
 class Process:
     forked: bool = False
     terminating: bool = False
+    replaying: bool = False
+    """A replay is no new run, and is not sent to the server."""
     watched: bool = False
     """One of our span processors sees every span of the provider, so spans can be counted."""
     longest_kept: int = 0

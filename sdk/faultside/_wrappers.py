@@ -11,6 +11,7 @@ from typing import Any
 
 from opentelemetry.context import attach, detach, get_current
 
+from faultside._attributes import AWAITED
 from faultside._recording import CALL, Plan, Recording, start
 from faultside._streams import Proxy, Resumable
 from faultside._target import Target
@@ -77,6 +78,7 @@ def _plain(function: Function, plan: Plan) -> Function:
             detach(token)
         if type(result) is CoroutineType:
             # An async function behind a plain decorator, as the async OpenAI and Anthropic clients have.
+            call.attributes[AWAITED] = True
             pending: Any = _await_later(_Unawaited(call, result))
             pending.__name__, pending.__qualname__ = result.__name__, result.__qualname__
             return pending

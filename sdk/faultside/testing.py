@@ -61,19 +61,27 @@ def capture(*, capture_content: bool | None = None, strict: bool = True) -> Iter
 
     It joins the global TracerProvider, and sets one if there is none. It sends nothing anywhere.
     """
-    provider = join_provider({})
-    if not _tap.installed:
-        add_processor(provider, _tap)
-        _tap.installed = True
     saved = dataclasses.replace(settings)
     settings.strict = strict
     if capture_content is not None:
         settings.capture_content = capture_content
+    try:
+        with _collect() as captured:
+            yield captured
+    finally:
+        for setting in dataclasses.fields(settings):
+            setattr(settings, setting.name, getattr(saved, setting.name))
+
+
+@contextlib.contextmanager
+def _collect() -> Iterator[Capture]:
+    provider = join_provider({})
+    if not _tap.installed:
+        add_processor(provider, _tap)
+        _tap.installed = True
     captured = Capture()
     _tap.captures.append(captured)
     try:
         yield captured
     finally:
         _tap.captures.remove(captured)
-        for setting in dataclasses.fields(settings):
-            setattr(settings, setting.name, getattr(saved, setting.name))

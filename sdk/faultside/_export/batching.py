@@ -25,7 +25,7 @@ from faultside._export.exporters import EXPORT_THREAD, last_complaint
 from faultside._export.shelf import Shelf
 from faultside._heartbeat import leave_signals_to_the_app
 from faultside._redaction import redact_text
-from faultside._state import counters, warn_once
+from faultside._state import counters, process, warn_once
 
 MAX_QUEUE_BYTES = 32 << 20
 MAX_BATCH_BYTES = 1 << 20
@@ -72,7 +72,7 @@ class Batcher(SpanProcessor):
             self._start()
 
     def on_end(self, span: ReadableSpan) -> None:
-        if self._make_exporter is None or not span.context.trace_flags & TraceFlags.SAMPLED:
+        if self._make_exporter is None or process.replaying or not span.context.trace_flags & TraceFlags.SAMPLED:
             return
         size = _SPAN_OVERHEAD + _size(span.attributes)
         for event in span.events:

@@ -24,6 +24,7 @@ class AgentCall(Recording):
     operation = "invoke_agent"
     facts = frozenset({"limit_hit"})
     holds_guards = True
+    replayed_slots = (attr.INPUT,)
 
     @classmethod
     def declare(cls, name: str, target: Target | None, options: dict[str, Any]) -> dict[str, Any]:

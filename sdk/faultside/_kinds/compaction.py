@@ -64,6 +64,7 @@ class CompactionCall(Recording):
     kind = "compaction"
     edge = "model-context"
     callee_kind = "context"
+    replayed_slots = ()
 
     _before: _History | None = None
     _argument: object = None
