@@ -44,14 +44,14 @@ def llm(
     *,
     model: str | None = None,
     provider: str | None = None,
-    prices: tuple[float, float] | tuple[float, float, float] | None = None,
+    prices: tuple[float, float] | tuple[float, float, float] | tuple[float, float, float, float] | None = None,
     version: str | None = None,
     deadline: float | None = None,
     edge: Edge | None = None,
 ) -> Block:
-    """A model call: messages, tools offered, reply and usage, from OpenAI and Anthropic objects and streams.
+    """A model call: messages, tools offered, reply and usage, from the providers' objects and streams.
 
-    `prices` are USD per million tokens: input, output and, if it differs, cached input.
+    `prices` are USD per million tokens: input, output and, if they differ, cached input and cache writes.
     """
     return Block(ModelCall, dict(locals()))
 
