@@ -1,6 +1,7 @@
 """What the commands that read files share: their arguments, their progress line and their handling of bad input."""
 
 import functools
+import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from faultside_classifier._config import ConfigError, load_classifier
 from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._core.wording import counted, listed
+from faultside_classifier._feedback.benchmark_labels import benchmark_labels
 from faultside_classifier._feedback.labels_file import Label, LabelsError, read_labels
 from faultside_classifier._learning.model_file import load_risk_model
 from faultside_classifier._learning.risk_model import RiskModelError
@@ -22,6 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 BAD_INPUT = 2
 _SHOWN_PER_FILE = 50
+_SHOWN_WARNINGS = 20
 
 
 class Refusal(click.ClickException):
@@ -83,6 +86,22 @@ def open_labels(path: Any) -> list[Label]:
         raise Refusal(str(error)) from None
 
 
+def labels_for(files: Sequence[str], labels: str | None) -> tuple[list[Label], Sequence[str]]:
+    """The labels, and the files of their runs. Where `labels` is absent or a benchmark's file, its verdicts serve."""
+    refusal = Refusal("these files hold no benchmark's verdicts; give the outcomes of their runs with --labels")
+    if labels is not None:
+        try:
+            return open_labels(labels), files
+        except Refusal as error:
+            refusal, files = error, [labels, *files]
+    # They are read twice, which a pipe cannot be. A faulty labels file must not give way to the verdicts in others.
+    if all(os.path.isfile(path) or os.path.isdir(path) for path in files):
+        found = benchmark_labels(files[:1] if labels else files)
+        if found:
+            return benchmark_labels(files) if labels and set(files) != {labels} else found, files
+    raise refusal
+
+
 def check_service(service: str | None, known: Collection[str]) -> None:
     """A misspelt name must not read as a clean bill of health."""
     if service is not None and service not in known:
@@ -138,7 +157,7 @@ class TraceFiles:
                 self._report(Problem.of_crash(run.id, error))
                 continue
             if late := self._tally.late_outcomes.get(run.id):
-                verdict.reported_outcome = "success" if late.success else "failure"
+                verdict.reported_outcome = "success" if late[1] else "failure"
             yield run, verdict
 
     def finish(self) -> None:
@@ -180,11 +199,26 @@ class TraceFiles:
             notes.append(f"Skipped {counted(tally.other_records, 'record')} of logs, metrics or other notices.")
         if tally.repeats:
             notes.append(f"Skipped {counted(tally.repeats, 'repeated transcript')}.")
+        if tally.logs_alone:
+            notes.append(
+                f"Skipped the log records of {counted(tally.logs_alone, 'trace')}: give their spans' file too."
+            )
         for note in notes:
             echo(note, err=True)
+        warnings = [str(problem) for problem in tally.lookalikes] + [
+            f"{counted(count, 'span')} could not be read: {unread.seems}. {unread.advice}"
+            for unread, count in tally.unread.most_common()
+        ]
+        if len(warnings) > _SHOWN_WARNINGS:
+            warnings[_SHOWN_WARNINGS:] = [f"and {len(warnings) - _SHOWN_WARNINGS:,} more like these"]
+        for warning in warnings:
+            echo(f"{click.style('Warning:', fg='yellow')} {safe(warning, 1000)}", err=True)
         if self.count or self._problems:
             return
-        if tally.skipped_files and not tally.other_traces:
-            self._report(Problem(", ".join(map(str, self._files)), None, "no trace files were found"))
+        names = ", ".join(map(str, self._files))
+        if warnings or tally.logs_alone or (tally.other_records and not tally.other_traces):
+            self._report(Problem(names, None, "no run could be read"))
+        elif tally.skipped_files and not tally.other_traces:
+            self._report(Problem(names, None, "no trace files were found"))
         else:
             echo("No runs were found.", err=True)

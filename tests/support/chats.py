@@ -4,7 +4,7 @@ import json
 
 from faultside_classifier._core.classifier import Classifier
 from faultside_collector._files.formats.chat import read_chat
-from faultside_collector._files.transcript import to_run
+from faultside_collector._files.transcript import Ending, to_run
 from tests.support.traces import text
 
 
@@ -31,7 +31,10 @@ class Chat:
         return self
 
     def run(self):
-        return to_run(read_chat(self.record))
+        transcript = read_chat(self.record)
+        if self.messages[-1]["role"] == "tool":  # a story is whole, even where its last word is left out
+            transcript.ending = Ending()
+        return to_run(transcript)
 
     def verdict(self):
         return Classifier().verdict(self.run())

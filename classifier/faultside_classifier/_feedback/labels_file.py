@@ -30,7 +30,7 @@ _OUTCOMES = dict.fromkeys(("fail", "failed", "failure"), True) | dict.fromkeys((
 _NOTHING = frozenset({"", "none", "null", "na", "n/a", "#n/a", "nan", "-"})
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,18})(?:[.,]0+)?")
 _ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?E\+[0-9]+|[0-9][.,][0-9]+E-?[0-9]+", re.IGNORECASE)
-_TRACE_ID = re.compile(r"(?:0x)?([0-9a-f]{32})", re.IGNORECASE)
+_TRACE_ID = re.compile(r"(?:0x|tr-)?([0-9a-f]{32})", re.IGNORECASE)
 _GUARDED = re.compile(r"'(?=[=+\-@\t\r'])")
 _TRACE_KEYS = frozenset({"resourceSpans", "resource_spans", "messages", "steps"})
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')

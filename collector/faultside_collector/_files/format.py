@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from faultside_collector._files.archive import Archive
 from faultside_collector._files.records import LongList
 from faultside_collector._files.transcript import Transcript
 from faultside_collector._files.values import Json
@@ -46,6 +47,8 @@ class Format(_Format):
 
     read: Callable[[Json], Iterable[Part]]
     lists: Sequence[LongList] = ()
+    members: Callable[[Archive], Iterable[tuple[str, Json]]] | None = None
+    """The members of a zip archive that are its records, each with fields to add to it."""
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
@@ -55,3 +58,5 @@ class LineFormat(_Format):
     continues: Callable[[Json, Sequence[Json]], bool]
     """Whether a record belongs with those so far."""
     read: Callable[[list[Json]], Iterable[Part]]
+    among_prose: bool = False
+    """It is a program's output, which is often saved with its standard error."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from faultside._chat.messages import ROLES
+from faultside._chat.messages import read_message as read_parts
 from faultside_collector import _messages
 from faultside_collector._files import values
 from faultside_collector._files.problems import BadInput
@@ -25,11 +26,16 @@ def read_message(raw: dict[str, Any], index: int) -> list[Message]:
     if not messages:
         raise BadInput(f"message {index} has no role")
     for message in messages:
-        if not all(request.name for request in message.requests):
+        if not all(request.name for request in message.requests) and _lacks_a_name(raw):
             raise BadInput(f"a tool call in message {index} has no name")
         if message.summary:
             message.role = "system"  # As the assistant's, it would count as a turn.
     return messages
+
+
+def _lacks_a_name(raw: dict[str, Any]) -> bool:
+    """An empty name is the model's mistake, and a missing one the file's."""
+    return any(part.type == "tool_call" and part.name is None for each in read_parts(raw) for part in each.parts)
 
 
 def text_of(body: Any) -> Content:

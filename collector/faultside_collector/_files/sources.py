@@ -1,4 +1,4 @@
-"""From paths to bytes and text: folders, standard input, gzip and encodings."""
+"""From paths to bytes and text: folders, standard input, compression and encodings."""
 
 import codecs
 import gzip
@@ -16,20 +16,30 @@ from typing import Any
 
 from faultside_collector._files.problems import BadInput, Problem
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 STDIN = "-"
 UNDECODABLE = "\x00"
 """Stands in for bytes that are not text. JSON allows it nowhere, so only the record that holds it is refused."""
 
 _CHUNK = 1 << 18
 _HEAD = 4096
-_TRACE_SUFFIXES = frozenset({".json", ".jsonl", ".ndjson", ".otlp", ".pb", ".binpb", ".proto", ".protobuf", ".gz"})
+_TRACE_SUFFIXES = frozenset(
+    {".json", ".jsonl", ".ndjson", ".otlp", ".pb", ".binpb", ".proto", ".protobuf", ".gz", ".zst", ".eval", ".traj"}
+)
 _OTHER_ARCHIVES = {
-    b"PK\x03\x04": "a zip archive",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"\xfd7zXZ\x00": "compressed with xz",
     b"BZh": "compressed with bzip2",
 }
 codecs.register_error("faultside.mark", lambda error: (UNDECODABLE, getattr(error, "end", 0)))
+
+
+class ZipArchive(BadInput):
+    def __init__(self) -> None:
+        super().__init__("the file is a zip archive; unpack it and name the folder")
 
 
 @dataclass(slots=True, frozen=True)
@@ -85,9 +95,9 @@ def _walk(folder: str, on_error: Callable[[Problem], None]) -> Iterator[str]:
 
 def describe(error: Exception) -> str:
     if isinstance(error, EOFError):
-        return "the gzip data ends early; the file was cut off"
-    if isinstance(error, zlib.error | gzip.BadGzipFile):
-        return f"the gzip data is damaged ({error})"
+        return "the compressed data ends early; the file was cut off"
+    if isinstance(error, zlib.error | gzip.BadGzipFile | zstd.ZstdError):
+        return f"the compressed data is damaged ({error})"
     return (getattr(error, "strerror", None) or str(error)).lower()
 
 
@@ -107,7 +117,7 @@ class Bytes:
         while size > 0 and not self.failure:
             try:
                 part = self._read(min(size, _CHUNK))
-            except (OSError, EOFError, zlib.error) as error:
+            except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
                 self.failure = describe(error)
                 break
             if not part:
@@ -132,12 +142,16 @@ def open_source(source: Source, on_progress: Callable[[int], None] = lambda size
             return data
 
         stream = Bytes(read)
-        if stream.head.startswith(b"\x1f\x8b"):
-            zipped: Any = stream
+        zipped: Any = stream
+        if stream.head.startswith(b"PK\x03\x04"):
+            raise ZipArchive
+        if stream.head.startswith(b"\x28\xb5\x2f\xfd"):
+            stream = Bytes(stack.enter_context(zstd.ZstdFile(zipped)).read1)
+        elif stream.head.startswith(b"\x1f\x8b"):
             stream = Bytes(stack.enter_context(gzip.GzipFile(fileobj=zipped, mode="rb")).read1)
         for magic, kind in _OTHER_ARCHIVES.items():
             if stream.head.startswith(magic):
-                raise BadInput(f"the file is {kind}; unpack it first (only gzip is read directly)")
+                raise BadInput(f"the file is {kind}; unpack it first (only gzip and zstd are read directly)")
         if stream.head[257:262] == b"ustar":
             raise BadInput("the file is a tar archive; unpack it and name the folder")
         yield stream

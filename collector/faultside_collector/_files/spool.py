@@ -17,7 +17,7 @@ _SCHEMA = """
     CREATE TABLE runs (place INTEGER PRIMARY KEY, key UNIQUE);
     CREATE TABLE parts (key, data BLOB);
     CREATE INDEX parts_by_key ON parts (key);
-    CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE seen (digest BLOB PRIMARY KEY, times) WITHOUT ROWID;
 """
 
 
@@ -38,10 +38,13 @@ class Spool:
             self._db.execute("INSERT OR IGNORE INTO runs (key) VALUES (?)", (key,))
         self._db.execute("INSERT INTO parts VALUES (?, ?)", (key, zlib.compress(pickle.dumps(part), 1)))
 
-    def is_new(self, text: str) -> bool:
-        """True the first time that it is asked about."""
+    def count(self, text: str) -> int:
+        """How many times it has now been asked about this text."""
         digest = hashlib.blake2b(text.encode(), digest_size=12).digest()
-        return bool(self._db.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,)).rowcount)
+        self._db.execute(
+            "INSERT INTO seen VALUES (?, 1) ON CONFLICT (digest) DO UPDATE SET times = times + 1", (digest,)
+        )
+        return int(self._db.execute("SELECT times FROM seen WHERE digest = ?", (digest,)).fetchone()[0])
 
     def __iter__(self) -> Iterator[Key]:
         """In order of arrival, as a key's parts are."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from faultside_collector._assembly import assemble
+from faultside_collector._proxy_tools import unproxied
 from faultside_collector._runs import Gap, Run
 from faultside_collector._steps import (
     UNRECORDED,
@@ -38,9 +39,11 @@ class Entry:
     usage: Usage | None = None
     finish_reason: str | None = None
     error: Error | None = None
-    """The model call failed, and `message` is only the harness's notice of that."""
+    """The model call failed, or the tool raised, and `message` is at most the harness's notice of that."""
     compaction: bool = False
     """The history was shortened here."""
+    copied: bool = False
+    """It happened in an earlier run, and this one was only shown it."""
 
 
 @dataclass(slots=True)
@@ -67,6 +70,12 @@ class Transcript:
     """None if the recording stops before the run does."""
     cost_usd: float | None = None
     """Of the whole run, for formats that do not give it call by call."""
+    shared_id: bool = False
+    """The id names a task or a session, so other runs may have it too. Those that come later are numbered."""
+    passed: bool | None = None
+    trial: str | None = None
+    """`passed` is a benchmark's verdict. It and `trial` are for labels, and never reach the run."""
+    file: str = ""
 
 
 @dataclass(slots=True)
@@ -79,13 +88,8 @@ class _Thread:
     last_ns: int = 0
 
 
-def implied_ending(entries: Sequence[Entry]) -> Ending | None:
-    """For formats with no end record: the run is over, unless the recording stops on a call that has no result."""
-    return None if not entries or entries[-1].message.requests else Ending()
-
-
 def to_run(transcript: Transcript) -> Run:
-    builder = _Builder(transcript)
+    builder = _Builder(_without_proxies(transcript))
     for entry, now in zip(transcript.entries, _times(transcript.entries), strict=True):
         builder.add(entry, now)
     steps = builder.finish()
@@ -95,6 +99,16 @@ def to_run(transcript: Transcript) -> Run:
     opening = next((e.message for e in transcript.entries if e.thread is None and e.message.role != "system"), None)
     gaps = [] if opening and opening.role == "user" else [_NO_PROMPT]
     return assemble(transcript.id or "transcript", steps, gaps=gaps, transcript=True)
+
+
+def _without_proxies(transcript: Transcript) -> Transcript:
+    """A tool that only passes a call on hides the real one, which the list of tools then does not name."""
+    for entry in transcript.entries:
+        real = [unproxied(request) for request in entry.message.requests]
+        if any(real):
+            entry.message.requests = [new or old for new, old in zip(real, entry.message.requests, strict=True)]
+            transcript.tools = None
+    return transcript
 
 
 def _times(entries: Sequence[Entry]) -> list[int]:
@@ -117,14 +131,16 @@ class _Builder:
         self._thread(None, 0)
         thread = self._thread(entry.thread, entry.message.index)
         message = entry.message
-        if message.role == "assistant":
+        if entry.copied and message.role != "user":
+            thread.unseen.append(message)
+        elif message.role == "assistant":
             self._reply(thread, entry)
         elif entry.compaction:
             size = entry.usage.input_tokens if entry.usage else None
             self._steps.append(CompactionStep(**self._place(thread, message), name="compaction", size_before=size))
         else:
             if message.role == "tool":
-                self._result(thread, message)
+                self._result(thread, message, entry.error)
             elif message.role == "user" and thread.agent.input is UNRECORDED:
                 thread.agent.input = message.content
             thread.unseen.append(message)
@@ -184,7 +200,7 @@ class _Builder:
         for request in message.requests:
             thread.open_calls.setdefault(request.id, deque()).append((request, self._now))
 
-    def _result(self, thread: _Thread, message: Message) -> None:
+    def _result(self, thread: _Thread, message: Message, raised: Error | None) -> None:
         waiting = thread.open_calls.get(message.call_id)
         request, asked_ns = waiting.popleft() if waiting else (None, thread.last_ns)
         step = ToolStep(
@@ -194,8 +210,8 @@ class _Builder:
             input=request.arguments if request else UNRECORDED,
             output=message.content,
         )
-        if message.is_error:
-            step.status, step.error = Status.ERROR, Error(message=message.text, returned=True)
+        if raised or message.is_error:
+            step.status, step.error = Status.ERROR, raised or Error(message=message.text, returned=True)
         self._executions[message.call_id] = step.id
         self._steps.append(step)
 
@@ -216,7 +232,7 @@ class _Builder:
                 agents.append(thread.agent)
         if ending := self._transcript.ending:
             root.end_ns = self._now + 2
-            if ending.answer is not UNRECORDED:
+            if ending.answer is not UNRECORDED and not root.output.text:
                 root.output = ending.answer
             if ending.cancelled:
                 root.status = Status.CANCELLED

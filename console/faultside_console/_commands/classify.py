@@ -53,8 +53,9 @@ def command(
 ) -> None:
     """Give a verdict on each run in trace files.
 
-    A FILE holds OTLP (JSON or protobuf), the console exporter's output, OpenAI or Anthropic chat transcripts, Claude
-    Code's stream-json, or ATIF. It may be gzipped, a folder, or - for standard input.
+    A FILE holds OTLP spans or logs; an export from Jaeger, Tempo, Langfuse, MLflow or Phoenix; flat spans; chat
+    transcripts or ATIF; or the logs of Claude Code, Codex, Gemini CLI, OpenHands, SWE-agent, mini-swe-agent, Inspect or
+    tau2-bench. It may be compressed, a folder, or - for standard input.
 
     Exits with 0 when all input was read, 1 on a --fail-on match, and 2 on bad input.
     """

@@ -19,8 +19,8 @@ from faultside_console._inputs import (
     TraceFiles,
     check_one_stdin,
     files_argument,
+    labels_for,
     open_classifier,
-    open_labels,
     settings_option,
 )
 from faultside_console._store_options import open_chosen, refuse_store_options, store_options
@@ -75,7 +75,8 @@ def command(
     """Compare variants on the same tasks: change the model, or fix the harness?
 
     LABELS gives each run's task, variant and result. Its trace files add failures by side and mode, critical
-    violations, latency and cost. Without LABELS, the variants are a service's versions in the server's store.
+    violations, latency and cost. A benchmark's files serve as both. Without LABELS, the variants are a service's
+    versions in the server's store.
 
     Exits 0, or 1 if the gate of --flaw fails, or 2 on bad input.
     """
@@ -83,14 +84,17 @@ def command(
     cell_names = [name for name in cells.values() if name is not None]
     _check_usage(context, cell_names)
     check_one_stdin(labels, diff, *set(files))
-    traces = TraceFiles(files)
+    rows, sources = labels_for(files, labels) if labels else ([], files)
+    if flaw and labels and not sources:
+        raise click.UsageError("--flaw needs the runs' trace files after LABELS.")
+    traces = TraceFiles(sources)
     if labels is None:
         with open_chosen(data, database, or_files=True) as store, store.read() as session:
             named = [*candidates, *cell_names]
             trials = _from_store(session, service, [baseline, *named] if baseline and named else [])
     else:
-        trials = Trials(open_labels(labels))
-        for _, verdict in traces.verdicts(open_classifier(settings)) if files else ():
+        trials = Trials(rows)
+        for _, verdict in traces.verdicts(open_classifier(settings)) if sources else ():
             trials.add(verdict)
 
     repair = None
@@ -136,8 +140,6 @@ def _check_usage(context: click.Context, cell_names: Sequence[str]) -> None:
         refuse_store_options("LABELS")
         if "service" in given:
             raise click.UsageError("--service picks runs from the store, so it does not go with LABELS.")
-        if "flaw" in given and "files" not in given:
-            raise click.UsageError("--flaw needs the runs' trace files after LABELS.")
 
 
 def _from_store(session: Session, service: str | None, versions: Sequence[str]) -> Trials:

@@ -14,7 +14,7 @@ from faultside_console._inputs import (
     check_one_stdin,
     classifier_options,
     files_argument,
-    open_labels,
+    labels_for,
 )
 from faultside_console._judge_options import Panel, judge_options, judge_report, judged, render_judge_report
 from faultside_console._label_join import LabelJoin
@@ -29,21 +29,23 @@ _ROOT_CAUSE = {"side": "right side", "mode": "right mode", "span": "right span",
 @click.option(
     "--labels",
     metavar="LABELS",
-    required=True,
     type=click.Path(readable=False, allow_dash=True),
-    help="JSON Lines or CSV with run_id, failed and, if known, fault_side.",
+    help="JSON Lines or CSV with run_id, failed and, if known, fault_side. Not needed for a benchmark's files.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @classifier_options
 @judge_options
-def command(files: tuple[str, ...], labels: str, as_json: bool, classifier: Classifier, panel: Panel | None) -> None:
+def command(
+    files: tuple[str, ...], labels: str | None, as_json: bool, classifier: Classifier, panel: Panel | None
+) -> None:
     """Score the verdicts on trace files against labels.
 
     Reports precision, recall and false alarms overall, by fault side and by detector, with 95% intervals, a confusion
     matrix and Cohen's kappa. Runs and labels that have no partner are counted and left out.
     """
     check_one_stdin(labels, *set(files))
-    traces, join = TraceFiles(files), LabelJoin(open_labels(labels))
+    rows, sources = labels_for(files, labels)
+    traces, join = TraceFiles(sources), LabelJoin(rows)
     cases, opinions = [], []
     for _, verdict in judged(panel, traces.verdicts(classifier, join.takes)):
         label = join.label_of(verdict.run_id)
@@ -51,7 +53,7 @@ def command(files: tuple[str, ...], labels: str, as_json: bool, classifier: Clas
         opinions += [(verdict, label)] if panel else []
     if not cases:
         traces.finish()
-        raise Refusal(join.mismatch(labels))
+        raise Refusal(join.mismatch(labels or "the files"))
     evaluation = evaluate(cases, classifier.detectors)
     judges = judge_report(opinions) if panel else None
     if as_json:

@@ -19,6 +19,7 @@ from faultside_console._inputs import (
     TraceFiles,
     check_one_stdin,
     files_argument,
+    labels_for,
     open_classifier,
     open_labels,
     settings_option,
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     "--labels",
     metavar="LABELS",
     type=click.Path(readable=False, allow_dash=True),
-    help="JSON Lines or CSV with run_id, failed and, if known, task. Needed with files.",
+    help="JSON Lines or CSV with run_id, failed and, if known, task. Needed with files, but for a benchmark's.",
 )
 @click.option(
     "--out",
@@ -66,11 +67,11 @@ def command(
     from those in --labels. Reports AUROC and calibration, cross-validated with whole tasks held out.
     """
     _check_usage(files, labels, out)
-    classifier, traces = open_classifier(settings), TraceFiles(files)
-    rows = open_labels(labels) if labels else None
+    rows, sources = labels_for(files, labels) if files else (open_labels(labels) if labels else None, files)
+    classifier, traces = open_classifier(settings), TraceFiles(sources)
     notes = [f"Only runs of the service {safe(service)} count."] if service else []
-    if files and labels and rows is not None:
-        known = _from_files(traces, rows, labels, notes)
+    if files and rows is not None:
+        known = _from_files(traces, rows, labels or "the files", notes)
     else:
         known = _from_store(data, database, rows, service)
     examples, count = sample(
@@ -97,8 +98,6 @@ def command(
 def _check_usage(files: Sequence[str], labels: str | None, out: Path) -> None:
     if importlib.util.find_spec("sklearn") is None:
         raise Refusal("learning needs scikit-learn: pip install 'faultside[learn]'")
-    if files and not labels:
-        raise Refusal("give the outcomes of these runs with --labels, or give no files to learn from the store")
     check_one_stdin(labels, *set(files))
     if files:
         refuse_store_options("trace files")

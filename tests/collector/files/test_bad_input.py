@@ -49,7 +49,8 @@ BAD_LINES = {
     '{"messages": [{"role": "assistant", "tool_calls": [{}]}]}': "a tool call in message 0 has no name",
     '{"resourceSpans": 3}': "resourceSpans must be a JSON array",
     '{"resourceSpans": [{"scopeSpans": [{"spans": [{"traceId": "zz"}]}]}]}': "traceId must be hex",
-    '{"context": {"trace_id": "0x1"}, "start_time": "2026-01-01T00:00:00Z"}': "trace_id must be 32 hex digits",
+    '{"context": {"trace_id": "0x1"}, "start_time": "2026-01-01T00:00:00Z"}': "of any known format",
+    '{"trace_id": "1", "span_id": "2", "start_time": "01/02/2026"}': "start_time must be an ISO 8601 or a Unix time",
     '{"schema_version": "ATIF-v2.0"}': "only ATIF-v1.x",
     '{"type": "assistant", "session_id": "s"}': "the assistant record has no message",
     '{"a": ' + "[" * 100_000: "nested too deeply",
@@ -112,7 +113,7 @@ def test_gzip_that_is_cut_off_keeps_what_came_before(tmp_path):
     data = gzip.compress(lines(chat(os.urandom(20).hex()) for _ in range(200)).encode())
     runs, problems = read(write(tmp_path / "runs.gz", data[: len(data) // 2]))
     assert 50 < len(runs) < 110
-    assert "the gzip data ends early" in problems[-1].cause
+    assert "the compressed data ends early" in problems[-1].cause
 
 
 def test_protobuf_that_is_cut_off_keeps_what_came_before(tmp_path):
@@ -197,7 +198,7 @@ def test_no_room_for_the_temporary_file(tmp_path, monkeypatch):
 
 
 def test_what_is_passed_over_is_counted(tmp_path):
-    others = [{"resourceLogs": []}, {"type": "novel", "session_id": "a"}]
+    others = [{"resourceMetrics": []}, {"type": "novel", "session_id": "a"}]
     result = cli("classify", write(tmp_path / "runs", [*others, chat("a"), chat("a")]), write(tmp_path / "empty", ""))
     assert result.exit_code == 0
     assert result.stderr.splitlines() == [

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from faultside_collector._files import values
+from faultside_collector._files.entries import read_text_calls, settle_ending
 from faultside_collector._files.format import Format, Rank
 from faultside_collector._files.messages import merge, read_finish_reason, read_tools, read_usage, result_of, text_of
 from faultside_collector._files.problems import BadInput
-from faultside_collector._files.transcript import Entry, Transcript, implied_ending
+from faultside_collector._files.transcript import Entry, Transcript
 from faultside_collector._steps import Content, Message, Role, ToolRequest
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "agent": "assistant"}
@@ -36,7 +37,8 @@ def read_atif(record: dict[str, Any]) -> Transcript:
         tools=read_tools(agent.get("tool_definitions") or None),
         subagents=subagents,
         cost_usd=values.amount(values.mapping(record.get("final_metrics")).get("total_cost_usd")),
-        ending=None if record.get("continued_trajectory_ref") else implied_ending(entries),
+        ending=None if record.get("continued_trajectory_ref") else settle_ending(entries),
+        shared_id=True,
     )
 
 
@@ -49,11 +51,15 @@ def _entries(trajectory: dict[str, Any], thread: str | None, subagents: dict[str
         values.name(child.get("trajectory_id") or child.get("session_id")): child
         for child in values.objects(trajectory.get("subagent_trajectories"), "subagent_trajectories")
     }
+    # A harness that answers a step with no calls has read them out of its text.
+    calls_in_text = any(_observed_without_calls(step) for _, step in steps)
     entries: list[Entry] = []
     reply: Entry | None = None
     for place, (index, step) in enumerate(steps):
         entry = _entry(step, index, values.mapping(trajectory.get("agent")))
         entry.thread = thread or ("sidechain" if values.mapping(step.get("extra")).get("is_sidechain") else None)
+        if calls_in_text and entry.message.role == "assistant":
+            read_text_calls(entry.message)
         requests = entry.message.requests
         if reply and _continues(reply, entry):
             merge(reply.message, Message("assistant", Content(""), requests))
@@ -66,8 +72,13 @@ def _entries(trajectory: dict[str, Any], thread: str | None, subagents: dict[str
                     key = message.call_id or f"step-{index}"
                     subagents[key] = values.name(values.mapping(child.get("agent")).get("name")) or "subagent"
                     entries += _at_step(index, _entries(child, key, subagents))
-            entries.append(Entry(message, entry.thread, entry.time_ns))
+            entries.append(Entry(message, entry.thread, entry.time_ns, copied=entry.copied))
     return entries
+
+
+def _observed_without_calls(step: dict[str, Any]) -> bool:
+    observed = values.mapping(step.get("observation")).get("results")
+    return bool(observed) and step.get("source") == "agent" and not step.get("tool_calls")
 
 
 def _at_step(index: int, entries: list[Entry]) -> list[Entry]:
@@ -96,7 +107,13 @@ def _entry(step: dict[str, Any], index: int, agent: dict[str, Any]) -> Entry:
         model=values.name(step.get("model_name") or agent.get("model_name")),
         usage=read_usage(step.get("metrics")),
         finish_reason=read_finish_reason(values.mapping(step.get("extra"))),
+        compaction=role == "system" and _compacts(step),
+        copied=step.get("is_copied_context") is True,
     )
+
+
+def _compacts(step: dict[str, Any]) -> bool:
+    return values.mapping(values.mapping(step.get("extra")).get("context_management")).get("type") == "compaction"
 
 
 def _continues(reply: Entry, entry: Entry) -> bool:

@@ -1,37 +1,39 @@
-"""OpenAI and Anthropic chat transcripts: an object with `messages`, or a bare list of them."""
+"""Chat transcripts in any provider's shape: an object with `messages`, or a bare list of them."""
 
-from collections import deque
-from itertools import islice
+import re
+from itertools import pairwise
 from typing import Any
 
 from faultside_collector._files import values
+from faultside_collector._files.entries import add_message, pair_by_order, read_text_calls, settle_ending
 from faultside_collector._files.format import Format, LineFormat, Rank
-from faultside_collector._files.messages import (
-    is_message,
-    merge,
-    read_finish_reason,
-    read_message,
-    read_tools,
-    read_usage,
-    text_of,
-)
+from faultside_collector._files.messages import is_message, read_tools, text_of
 from faultside_collector._files.problems import BadInput
-from faultside_collector._files.transcript import Entry, Transcript, implied_ending
-from faultside_collector._steps import Message, ToolRequest
+from faultside_collector._files.transcript import Entry, Transcript
+from faultside_collector._steps import Message
+from faultside_collector._values import parse_json
 
-_PAIRING_WINDOW = 64
+_OBSERVATION = re.compile(r"EXECUTION RESULT of \[|OBSERVATION:")
+_CLIENT_ERRORS = {
+    "APIConnectionError": re.compile(r"Connection error\."),
+    "APITimeoutError": re.compile(r"Request timed out\."),
+    "APIError": re.compile(r"Error code: [45]\d\d(?: - \{.*)?|litellm\.\w+(?:Error|Timeout): .*", re.DOTALL),
+}
+"""The whole text of the exceptions of OpenAI's, Anthropic's and LiteLLM's clients."""
 
 
 def read_chat(record: dict[str, Any]) -> Transcript:
-    raws = [*values.objects(record["messages"], "messages"), *_response(record)]
+    raws = [*values.objects(parse_json(record["messages"]), "messages"), *_response(record)]
     entries = []
     if record.get("system"):
         entries.append(Entry(Message("system", text_of(record["system"]))))
     for index, raw in enumerate(raws):
-        _add(entries, raw, index, values.name(record.get("model")))
+        add_message(entries, raw, index, model=values.name(record.get("model")))
     if not entries:
         raise BadInput("the transcript has no messages")
-    _pair_by_order(entries)
+    _read_calls_in_text(entries)
+    _read_stored_exception(entries[-1])
+    pair_by_order(entries)
 
     about = values.mapping(record.get("metadata")) | record
     return Transcript(
@@ -41,7 +43,8 @@ def read_chat(record: dict[str, Any]) -> Transcript:
         task=values.name(about.get("task")),
         variant=values.name(about.get("variant")),
         tools=read_tools(record.get("tools") or record.get("functions")),
-        ending=implied_ending(entries),
+        ending=settle_ending(entries),
+        passed=resolved if isinstance(resolved := about.get("resolved"), bool) else None,
     )
 
 
@@ -54,42 +57,24 @@ def _response(record: dict[str, Any]) -> list[dict[str, Any]]:
     return [response] if response is not record and response.get("role") == "assistant" else []
 
 
-def _add(entries: list[Entry], raw: dict[str, Any], index: int, model: str | None) -> None:
-    usage = read_usage(raw.get("usage"))
-    for message in read_message(raw, index):
-        previous = entries[-1].message if entries else None
-        if message.role != "assistant":
-            entries.append(Entry(message))
-        elif previous and previous.role == "assistant" and _same_reply(previous, raw):
-            merge(previous, message)
-        else:
-            reason = read_finish_reason(raw)
-            entries.append(
-                Entry(message, model=values.name(raw.get("model")) or model, usage=usage, finish_reason=reason)
-            )
-            usage = None
+def _read_calls_in_text(entries: list[Entry]) -> None:
+    """Where the harness answers a call that was written as text, it asked for them that way."""
+    answered = False
+    for reply, after in pairwise(entry.message for entry in entries):
+        observed = reply.role == "assistant" and after.role == "user" and _OBSERVATION.match(after.text)
+        if observed and read_text_calls(reply):
+            after.role, answered = "tool", True
+    for entry in entries if answered else ():
+        if entry.message.role == "assistant":
+            read_text_calls(entry.message)
 
 
-def _same_reply(previous: Message, raw: dict[str, Any]) -> bool:
-    """The Responses API lists the reasoning, the text and each call of one reply as separate items."""
-    only_thought = bool(not previous.text and not previous.requests and raw.get("type") == "message")
-    return raw.get("type") == "function_call" or only_thought
-
-
-def _pair_by_order(entries: list[Entry]) -> None:
-    """Give ids to calls and results that have none, as in the older function-calling format."""
-    waiting: deque[ToolRequest] = deque()
-    for entry in entries:
-        message = entry.message
-        if message.role == "assistant":
-            for place, request in enumerate(message.requests):
-                request.id = request.id or f"call-{message.index}-{place}"
-            waiting = deque(message.requests)
-        elif message.role == "tool" and message.call_id is None and waiting:
-            nearest = islice(waiting, _PAIRING_WINDOW)
-            request = next((request for request in nearest if request.name == message.name), waiting[0])
-            waiting.remove(request)
-            message.call_id = request.id
+def _read_stored_exception(last: Entry) -> None:
+    """Some harnesses catch the model client's exception, and keep its text as the reply."""
+    if last.message.role == "assistant" and not last.message.requests:
+        for kind, pattern in _CLIENT_ERRORS.items():
+            if pattern.fullmatch(last.message.text):
+                last.error = values.error(kind, last.message.text)
 
 
 CHAT = Format(

@@ -95,6 +95,9 @@ def _read_message(record: dict[str, Any], event: Event) -> None:
     if reply.message.text == _EMPTY_TEXT:
         reply.message.content = Content("")
     if raw.get("model") == _OWN_MESSAGE:
+        if record.get("error") == "max_output_tokens":
+            event.entries = [Entry(Message("assistant"), finish_reason="length")]
+            return
         reply.error = _api_error(record, reply.message.text)
         event.entries = [reply] if reply.error else []
         return

@@ -1,0 +1,74 @@
+"""The rollouts that Codex keeps in `~/.codex/sessions`. They hold Responses API items, and events that repeat them."""
+
+from collections.abc import Iterator, Sequence
+
+from faultside_collector._files import values
+from faultside_collector._files.entries import add_message, failed_model_call, settle_ending, with_unlogged_results
+from faultside_collector._files.format import LineFormat
+from faultside_collector._files.messages import is_message, read_usage
+from faultside_collector._files.transcript import Ending, Entry, Transcript
+from faultside_collector._files.values import Json
+from faultside_collector._steps import Error, Message
+
+_KINDS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_TURN_ENDS = ("task_complete", "turn_complete", "error")
+
+
+def _is_old_header(record: Json) -> bool:
+    """Early versions wrote this, and then bare items."""
+    return {"id", "timestamp", "instructions"} <= record.keys() <= {"id", "timestamp", "instructions", "git"}
+
+
+def _continues(record: Json, so_far: Sequence[Json]) -> bool:
+    if _is_old_header(so_far[0]):
+        return "record_type" in record or is_message(record)
+    if record.get("type") == "session_meta":  # a fork repeats its parent's, straight after its own
+        return so_far[-1].get("type") == "session_meta"
+    return {"type", "payload"} <= record.keys()
+
+
+def _read(lines: list[Json]) -> Iterator[Transcript]:
+    about = values.mapping(lines[0].get("payload")) if lines[0].get("type") == "session_meta" else lines[0]
+    if inherited := values.count(about.get("subagent_history_start_ordinal")):
+        lines = [line for line in lines if values.count(line.get("ordinal")) >= inherited]
+    entries: list[Entry] = []
+    model, stopped, total = None, None, None
+    for index, line in enumerate(lines):
+        kind, payload = (line.get("type"), values.mapping(line["payload"])) if "payload" in line else (None, line)
+        event, time_ns = payload.get("type") if kind == "event_msg" else None, values.time_ns(line.get("timestamp"))
+        if kind in (None, "response_item") and is_message(payload):
+            add_message(entries, payload, index, model=model, time_ns=time_ns)
+            stopped = None if entries and entries[-1].message.role in ("user", "assistant") else stopped
+        elif kind == "turn_context":
+            model = values.name(payload.get("model")) or model
+        elif kind == "compacted":
+            entries.append(Entry(Message("system", index=index), time_ns=time_ns, compaction=True))
+        elif event == "turn_aborted":
+            limited = payload.get("reason") == "budget_limited"
+            stopped = Ending(error=Error("budget_limited", cause="limit")) if limited else Ending(cancelled=True)
+        elif event in _TURN_ENDS and (said := (values.mapping(payload.get("error")) or payload).get("message")):
+            if not (entries and entries[-1].error):
+                entries.append(failed_model_call(values.error("Error", said), index, time_ns))
+        elif event == "token_count" and (info := values.mapping(payload.get("info"))):
+            reply = next((entry for entry in reversed(entries) if entry.message.role == "assistant"), None)
+            if reply and info.get("total_token_usage") != total:  # it is repeated with each change of rate limits
+                reply.usage, total = read_usage(info.get("last_token_usage")), info.get("total_token_usage")
+    if entries:
+        entries = with_unlogged_results(entries)
+        unanswered = entries[-1].message.role == "user"
+        yield Transcript(
+            id=values.name(about.get("id")),
+            entries=entries,
+            service="codex",
+            agent="codex",
+            version=values.name(about.get("cli_version")),
+            ending=stopped or (None if unanswered else settle_ending(entries)),
+        )
+
+
+CODEX_ROLLOUT = LineFormat(
+    name="Codex",
+    recognises=lambda record: ("payload" in record and record.get("type") in _KINDS) or _is_old_header(record),
+    continues=_continues,
+    read=_read,
+)
