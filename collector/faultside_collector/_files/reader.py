@@ -7,6 +7,7 @@ from functools import partial
 
 from faultside_collector._assembly import assemble, is_agent_step
 from faultside_collector._dialects.common import evaluations_of
+from faultside_collector._files.exports import hex_id
 from faultside_collector._files.one_file import FileReader
 from faultside_collector._files.problems import Problem
 from faultside_collector._files.sources import find_sources
@@ -17,6 +18,7 @@ from faultside_collector._otlp import Batch, RawSpan
 from faultside_collector._otlp.decode import decode_batch
 from faultside_collector._otlp.logs import LOG_SCOPE
 from faultside_collector._runs import Run
+from faultside_collector._spans import Span
 from faultside_collector._step_reader import read_steps
 
 Again = Callable[[], Run | None]
@@ -63,6 +65,10 @@ class Reading:
         for source in sources:
             yield from FileReader(source, self._spool, self._tally, self._on_error).read(self._on_progress)
 
+    def spans(self, run_id: str) -> list[Span]:
+        """Those of a run that came as a trace, with the carriers of its log records. A transcript has none."""
+        return _decoded(self._spool.parts(bytes.fromhex(hex_id(run_id, 32))))
+
     def close(self) -> None:
         self._spool.close()
 
@@ -85,10 +91,14 @@ def read_runs(paths: Iterable[str | os.PathLike[str]], on_error: Callable[[Probl
         yield from (run for run, _ in reading)
 
 
+def _decoded(parts: list[list[RawSpan] | str]) -> list[Span]:
+    return [span for part in parts if isinstance(part, list) for span in decode_batch(Batch(part))]
+
+
 def _trace_run(trace_id: str, parts: list[list[RawSpan] | str], tally: Tally) -> Run | None:
     """A part that is text is the id by which the tool that exported the trace knows it."""
     run_id = next((part for part in parts if isinstance(part, str)), trace_id)
-    spans = [span for part in parts if isinstance(part, list) for span in decode_batch(Batch(part))]
+    spans = _decoded(parts)
     steps = read_steps(spans)
     for unread in {step.id: step.unread for step in steps if step.unread}.values():
         tally.note_unread(unread)

@@ -6,7 +6,7 @@ from faultside_collector._files import exports, values
 from faultside_collector._files.format import Format, Rank
 from faultside_collector._files.values import Json, first
 from faultside_collector._otlp import Batch
-from faultside_collector._otlp.encode import _pairs, _value
+from faultside_collector._otlp.encode import any_value, key_values
 from faultside_collector._otlp.from_json import read_document
 
 _TIMES = ("timeUnixNano", "time_unix_nano", "timestamp", "observedTimeUnixNano", "observed_timestamp")
@@ -25,8 +25,8 @@ def _read(record: Json) -> Iterator[Batch]:
         "spanId": exports.hex_id(span_id, 16),
         "timeUnixNano": exports.moment(record, *_TIMES),
         "eventName": first(record, "event_name", "eventName"),
-        "body": _value(record["body"]),
-        "attributes": _pairs(values.mapping(record.get("attributes"))),
+        "body": any_value(record["body"]),
+        "attributes": key_values(values.mapping(record.get("attributes"))),
     }
     yield read_document({"resourceLogs": [{"scopeLogs": [{"logRecords": [log]}]}]})
 
