@@ -12,6 +12,7 @@ from faultside._chat import replies, requests, tools, usage
 from faultside._chat.finish_reasons import finish_reason
 from faultside._chat.history import REF, STUB
 from faultside._chat.parts import Part, medium, read_result
+from faultside_collector._resent import History, parse_history, read_history
 from faultside_collector._steps import UNRECORDED, Content, Error, HostedCall, Message, Role, ToolRequest, Usage
 from faultside_collector._values import parse_json, plain, to_text
 
@@ -67,9 +68,11 @@ def read_message(item: object, *, index: int | None = None, record: Record = con
 
 def read_messages(value: object) -> list[Message] | None:
     """Messages from a list or its JSON text; None if it is neither."""
-    items = parse_json(value)
-    if not isinstance(items, list | tuple):
-        return None
+    items = parse_history(value)
+    return read_history(items, _read_items) if isinstance(items, list | tuple) else None
+
+
+def _read_items(items: Sequence[Any]) -> list[Message]:
     if all(type(item) is dict and "parts" in item for item in items):
         return [message for item in items for message in read_message(item)]
     # The items of the Responses API belong together.
@@ -82,11 +85,14 @@ def read_system(value: object) -> list[Message]:
 
 
 def read_request(value: object) -> Request:
-    fields = parse_json(value)
+    fields = parse_history(value)
     if not isinstance(fields, dict):
         return Request(read_messages(fields))
-    request = requests.read_request(fields)
-    messages = request.messages and [_message(message, content) for message in request.messages]
+    # A history that is resent has been read already, so only the rest of the request is.
+    name = next((name for name in requests.VERBATIM if isinstance(fields.get(name), list)), "")
+    resent = (read_messages(fields[name]) if isinstance(fields.get(name), History) else None) or []
+    request = requests.read_request({**fields, name: []} if resent else fields)
+    messages = None if request.messages is None else [*(_message(m, content) for m in request.messages), *resent]
     return Request(messages, read_tools(request.tools), _name(request.model), request.max_tokens, request.continues)
 
 

@@ -8,9 +8,9 @@ from faultside._chat.parts import Getter, first, getter, read_parts
 from faultside._redaction import is_secret_name
 from faultside._values import field
 
-_VERBATIM = ("messages", "input", "contents")
+VERBATIM = ("messages", "input", "contents")
 """Names that providers give the history. Under any other, text is a prompt from which a history may yet be built."""
-_HISTORIES = (*_VERBATIM, "history", "conversation", "prompt")
+_HISTORIES = (*VERBATIM, "history", "conversation", "prompt")
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxTokens", "maxOutputTokens")
 
 
@@ -88,4 +88,4 @@ def _history(request: dict[str, Any]) -> tuple[list[Message] | None, bool]:
     if isinstance(history, list) and len(history) == 1 and is_history(history[0]):
         history = history[0]
     messages, understood = read_history(history)
-    return messages, understood and (name in _VERBATIM or not isinstance(history, str))
+    return messages, understood and (name in VERBATIM or not isinstance(history, str))

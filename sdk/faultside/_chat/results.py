@@ -160,7 +160,7 @@ def _in_fields(fields: dict[Any, Any], depth: int, text: str | None = None) -> E
     codes = [get(name) for name in ("status_code", "statusCode", "status")]
     codes += (error.get("code"), error.get("status")) if isinstance(error, dict) else ()
     if sign in (*_EXIT_FIELDS, "metadata"):
-        codes += [_printed_status(get(name)) for name in ("stderr", "stdout", "output") if type(get(name)) is str]
+        codes += [_printed_status(shown) for shown in map(get, ("stderr", "stdout", "output")) if type(shown) is str]
     message = next((words for words in (error, said, text) if words and isinstance(words, str)), None)
     return ErrorReport((message or to_json(Copier(_MAX_MESSAGE).copy(fields)))[:_MAX_MESSAGE], http_error(*codes))
 
