@@ -1,7 +1,8 @@
 """How long the pages take with many runs stored. From the repository's root: python -m benchmarks.pages
 
 A real server answers over loopback. Each figure is the median of the requests, in CPU time of the whole process, so
-that other load on the machine does not count, with wall time beside it. Exits 1 if a Runs page passes 300 ms of CPU.
+that other load on the machine does not count, with wall time beside it. Exits 1 if a list of runs passes 300 ms of CPU.
+With --database, the CPU time is only ours, so the limit applies to wall time.
 """
 
 import argparse
@@ -11,22 +12,29 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from itertools import accumulate, islice
 from pathlib import Path
 
 import httpx
 
 from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._store import open_store
+from faultside_classifier._store.browse import Filter, count_runs
 from faultside_console._server import Server, ServerOptions
 from tests.support.traces import Story
 from tests.support.verdicts import cause, put
 
 LIMIT_MS = 300
 DAY = 86400
+WORDS = [f"{rank:x}word" for rank in range(30_000)]
+ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
 
 def verdicts(count):
-    """Copies of a real verdict over 20 services of 5 versions each. One in five has failed, in one of 600 ways."""
+    """Copies of a real verdict over 20 services of 5 versions each. One in five has failed, in one of 600 ways.
+
+    Requests have 25 words and answers 100, as unevenly common as those of a language: the first is in every run.
+    """
     story = Story(tools=["find_crate", "move_crate"])
     for crate in range(6):
         story.call("find_crate", {"crate": crate}, {"bay": crate}, http="GET 200")
@@ -40,6 +48,10 @@ def verdicts(count):
             service_version=f"1.{5 * index // count}",
             risk=chance.random(),
             cost_usd=0.01,
+            conversation_id=f"conversation-{index // 10}",
+            user_id=f"user-{index // 10 % 500}",
+            request=" ".join(chance.choices(WORDS, cum_weights=ZIPF, k=25)),
+            answer=" ".join(chance.choices(WORDS, cum_weights=ZIPF, k=100)),
         )
         if chance.random() < 0.2:
             found = cause(chance.choice(modes), subject=f"tool_{chance.randrange(10)}", sent="x" * 600, arrived="{}")
@@ -47,13 +59,21 @@ def verdicts(count):
         yield run
 
 
-def measure(count, repeats):
+def measure(count, repeats, database):
     with tempfile.TemporaryDirectory() as folder:
         data, start = Path(folder), time.time() - 0.9 * DAY
-        with open_store(data) as store:
-            put(store, verdicts(count), start=start, step=0.9 * DAY / count)
+        with open_store(database or data) as store:
+            with store.read() as session:
+                if count_runs(session, Filter()):
+                    sys.exit("--database must be an empty one")
+            step, stream = 0.9 * DAY / count, verdicts(count)
+            for done in range(0, count, 500):
+                put(store, islice(stream, 500), start=start + done * step, step=step)
+            if database:
+                with store.write() as session:
+                    session.execute("ANALYZE")  # as autovacuum would have by now
         with (
-            Server(ServerOptions(data=data, port=0, grpc_port=None)) as server,
+            Server(ServerOptions(data=data, database=database, port=0, grpc_port=None)) as server,
             httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client,
         ):
             flaw = client.get("/api/flaws").json()["flaws"][0]
@@ -66,6 +86,17 @@ def measure(count, repeats):
                 "Runs, by id": "/runs?id=abc",
                 "Runs, by risk": "/runs?sort=risk",
                 "Runs, near the last page": f"/runs?after={start + 0.01 * DAY}~0",
+                "Runs of a conversation": "/runs?conversation_id=conversation-7",
+                "Runs of a user": "/runs?user_id=user-7",
+                "Search, a rare word": f"/runs?q={WORDS[20_000]}",
+                "Search, no such word": "/runs?q=zebra",
+                "Search, a word of every run": f"/runs?q={WORDS[0]}",
+                "Search, three common words": f"/runs?q={WORDS[0]} {WORDS[3]} {WORDS[9]}",
+                "Search, a common phrase": f'/runs?q="{WORDS[0]} {WORDS[1]}"',
+                "Search, a word's start": f"/runs?q={WORDS[300][:3]}",
+                "Search, with filters": f"/runs?q={WORDS[1]}&service=service-3&side=harness",
+                "Search, by risk": f"/runs?q={WORDS[0]}&sort=risk",
+                "A conversation": "/conversations/conversation-7",
                 "Overview": "/",
                 "Flaws": "/flaws",
                 "One flaw": f"/flaws/{flaw['id']}",
@@ -88,12 +119,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--database", metavar="URL", help="an empty PostgreSQL database, which is left full")
     options = parser.parse_args()
-    few, many = measure(1000, options.repeats), measure(options.runs, options.repeats)
+    few, many = measure(1000, options.repeats, None), measure(options.runs, options.repeats, options.database)
     print(f"{f'With {options.runs:,} runs':28}{'CPU ms':>8}{'wall ms':>9}{'CPU against 1,000 runs':>24}")
     for name, (cpu, wall) in many.items():
         print(f"{name:28}{cpu:8.0f}{wall:9.0f}{cpu / few[name][0]:23.1f}x")
-    return any(cpu > LIMIT_MS for name, (cpu, _) in many.items() if name.startswith("Runs"))
+    lists = [times for name, times in many.items() if name.startswith(("Runs", "Search"))]
+    return any((wall if options.database else cpu) > LIMIT_MS for cpu, wall in lists)
 
 
 if __name__ == "__main__":

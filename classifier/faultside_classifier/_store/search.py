@@ -46,12 +46,8 @@ def matching(session: Session, terms: Sequence[Term]) -> tuple[str, str]:
     if session.dialect == "postgres":
         phrases = (" <-> ".join(f"'{word}'" for word in term.words) + ":*" * term.open_ended for term in terms)
         return "run_id IN (SELECT run_id FROM run_words WHERE words @@ CAST(? AS TSQUERY))", " & ".join(phrases)
-    matches = (
-        "SELECT run_id FROM run_index CROSS JOIN run_words INDEXED BY run_words_by_id ON id = run_index.rowid"
-        " WHERE run_index MATCH ?"
-    )
-    # The concatenation keeps SQLite on the covering index instead of looking up each match's run.
-    return f"run_id || '' IN ({matches})", " ".join(f'"{" ".join(t.words)}"' + "*" * t.open_ended for t in terms)
+    phrases = (f'"{" ".join(term.words)}"' + "*" * term.open_ended for term in terms)
+    return "words_id IN (SELECT rowid FROM run_index WHERE run_index MATCH ?)", " ".join(phrases)
 
 
 def words_of(verdict: Verdict) -> list[str]:
@@ -76,7 +72,8 @@ def index_stored_runs(session: Session) -> None:
     last = ""
     sql = "SELECT run_id, verdict FROM runs WHERE run_id > ? ORDER BY run_id LIMIT 1000"
     while rows := session.rows(sql, [last]):
-        put_words(session, {run_id: words_of(Verdict.from_json(text)) for run_id, text in rows})
+        found = {run_id: words_of(Verdict.from_json(text)) for run_id, text in rows}
+        put_words(session, {run_id: words for run_id, words in found.items() if words})
         last = rows[-1][0]
 
 

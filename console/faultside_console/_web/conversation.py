@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._core.wording import counted, excerpt
 from faultside_classifier._repair.flaws.identity import flaw_cause
 from faultside_classifier._store import Session, browse
 from faultside_classifier._store.runs import get_verdicts
@@ -22,6 +23,7 @@ _MOST_EVENTS = 12
 _MOST_SPANS = 5000
 """Events are read from the turns' spans, and a page must not take as long as its turns did."""
 _MOST_LINES = 6
+_LONGEST_VALUE = 60
 
 Stretch = Literal["start", "through", "branch", "end", "none"]
 
@@ -32,6 +34,7 @@ class Event:
 
     kind: str
     name: str
+    key: str | None
     text: str
     when: Literal["before", "during", "after"]
     """Against the turn's model calls."""
@@ -155,17 +158,28 @@ def _events(run: Run) -> list[Event]:
 
 
 def _timed_events(run: Run) -> Iterator[tuple[int, Event]]:
-    def event(step: Step, kind: str, name: str, text: str) -> tuple[int, Event]:
+    def event(step: Step, kind: str, name: str, text: str, key: str | None = None) -> tuple[int, Event]:
         return step.start_ns, Event(
-            kind=kind, name=name, text=text, when="during", failed=step.failed, span_id=step.span_id
+            kind=kind, name=name, key=key, text=text, when="during", failed=step.failed, span_id=step.span_id
         )
 
     for compaction in run.compactions:
         name = compaction.declared.name if compaction.declared else "history shortened"
         yield event(compaction.step, "compaction", name, _what_it_did(compaction))
     for step in run.steps:
-        if isinstance(step, MemoryStep | RetrievalStep | ApprovalStep):
+        if isinstance(step, MemoryStep):
+            name = f"{'write' if step.write else 'read'} {excerpt(step.store or step.name)}"
+            yield event(step, "memory", name, _what_it_moved(step), step.key and excerpt(step.key))
+        elif isinstance(step, RetrievalStep | ApprovalStep):
             yield event(step, kind_of(step), name_of(step), preview_of(step))
+
+
+def _what_it_moved(step: MemoryStep) -> str:
+    """A stored history starts alike in every turn, so its size tells more than its start."""
+    value = step.input if step.write else step.output
+    size = value.size or len(value.text or "")
+    is_long = size > _LONGEST_VALUE or (size and value.text is None)
+    return counted(size, "character") if is_long and not step.failed else preview_of(step)
 
 
 def _what_it_did(compaction: Compaction) -> str:

@@ -75,6 +75,7 @@ class RunRow:
     user_id: str | None
     arrived_at: float | None
     duration_s: float | None
+    cost_usd: float | None
     risk: float
     summary: str | None
     label: Label
@@ -194,6 +195,7 @@ def run_row(verdict: Verdict, arrived_at: float | None) -> RunRow:
         user_id=verdict.user_id,
         arrived_at=arrived_at,
         duration_s=verdict.duration_s,
+        cost_usd=verdict.cost_usd,
         risk=verdict.risk,
         summary=why,
         label=label,

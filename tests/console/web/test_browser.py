@@ -1,17 +1,23 @@
 """The pages in a real Chromium, on a real server."""
 
 import shutil
+import time
 from itertools import count
+from urllib.parse import quote
 
 import httpx
 import pytest
 from click.testing import CliRunner
 
+from faultside_classifier._core.taxonomy import MODES
 from faultside_collector._otlp import encode_protobuf
+from faultside_console._access import Access
 from faultside_console._cli import main
 from faultside_console._server import Server, ServerOptions
+from tests.support.sdk import start_app
 from tests.support.server import wait_for
 from tests.support.traces import Story
+from tests.support.verdicts import cause, put, verdict
 
 pytestmark = pytest.mark.service
 
@@ -25,6 +31,7 @@ OFFLINE = [
     "--no-first-run",
 ]
 HOSTILE = "\"'><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}</pre></title>\u202e" + "w" * 120
+WRONG_PASSWORD = {"username": "", "password": "not-the-token"}
 _trace_ids = count(1)
 
 
@@ -48,9 +55,13 @@ def expect(browser):
     return expect
 
 
+def serving(folder, port=0, **access):
+    return Server(ServerOptions(data=folder, port=port, grpc_port=None, grace=0.1, access=Access(**access)))
+
+
 @pytest.fixture
-def server(tmp_path):
-    with Server(ServerOptions(data=tmp_path / "data", port=0, grpc_port=None, grace=0.1)) as running:
+def server(tmp_path, request):
+    with serving(tmp_path / "data", **getattr(request, "param", {})) as running:
         yield running
 
 
@@ -77,6 +88,7 @@ def new_page(browser, server):
 def swallowed(tool="move_crate", service="depot", request="Move crate K-4471 to bay 9."):
     spans = Story(request).call(tool, {"crate": request}, {}, http="PUT 500").say("I have moved it.").end()
     trace_id = f"{next(_trace_ids):032x}"
+    spans[0].attributes |= {"gen_ai.conversation.id": request[:100], "user.id": request}
     for span in spans:
         span.trace_id, span.resource = trace_id, {"service.name": service, "service.version": service}
     return spans
@@ -131,7 +143,7 @@ def test_the_keyboard_alone_reaches_a_run_and_confirms_it(server, new_page, expe
         pytest.fail(f"Tab never reached {text}")
 
     page.goto("/")
-    for text in ("Runs", "move_crate got HTTP 500", "Confirm"):
+    for text in ("Runs", "Move crate K-4471", "Confirm"):
         press(text)
     expect(page.get_by_role("status")).to_have_text("Confirmed.")
     expect(page.locator(".finding.cause")).to_have_count(1)
@@ -177,7 +189,8 @@ def test_trace_text_stays_text_and_no_page_overflows(server, new_page, tmp_path,
 
     page = new_page(viewport={"width": width, "height": 800}, color_scheme=scheme)
     flaw = page.request.get("/api/flaws").json()["flaws"][0]["id"]
-    for path in ("/", "/runs", f"/runs/{run_id}", "/flaws", f"/flaws/{flaw}", "/taxonomy", report.as_uri()):
+    chat = f"/conversations/{quote(HOSTILE[:100], safe='')}"
+    for path in ("/", "/runs", f"/runs/{run_id}", chat, "/flaws", f"/flaws/{flaw}", "/taxonomy", report.as_uri()):
         page.goto(path)
         page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
         text = page.locator("main").text_content()
@@ -200,3 +213,124 @@ def test_the_report_stands_alone(new_page, expect, tmp_path):
     page.get_by_role("link", name="move_crate got HTTP 500").click()
     expect(page.locator(".diff del").locator("visible=true")).to_contain_text("500")
     assert requests == [report.as_uri()]
+
+
+def correct(page, choice):
+    page.get_by_text("Correct it").click()
+    page.get_by_label("What happened").select_option(choice)
+    page.get_by_role("button", name="Save the label").click()
+
+
+def test_a_label_is_undone_and_a_stale_page_can_neither_confirm_nor_undo(server, new_page, expect):
+    path, mine, theirs = f"/runs/{send(server, swallowed())}", new_page(), new_page()
+    mine.goto(path)
+    theirs.goto(path)
+    correct(theirs, "ok")
+    expect(theirs.get_by_role("status")).to_have_text("Corrected.")
+    mine.get_by_role("button", name="Confirm").click()
+    expect(mine.get_by_role("alert")).to_contain_text("Nothing was saved")
+    expect(mine.get_by_role("heading", level=1)).to_have_text("This run is known to have succeeded.")
+
+    correct(theirs, "model")
+    expect(theirs.get_by_role("heading", level=1)).to_contain_text("The model failed")
+    mine.get_by_role("button", name="Undo").click()
+    expect(mine.get_by_role("heading", level=1)).to_contain_text("The model failed")
+    for heading in ("known to have succeeded", "The harness failed"):
+        mine.get_by_role("button", name="Undo").click()
+        expect(mine.get_by_role("heading", level=1)).to_contain_text(heading)
+    expect(mine.locator(".history li")).to_contain_text(["Undone", "Undone"])
+
+
+def test_the_correction_menu_speaks_in_words_and_offers_the_runs_own_findings_first(server, new_page, expect):
+    page = new_page()
+    page.goto(f"/runs/{send(server, swallowed())}")
+    page.get_by_text("Correct it").click()
+    assert [text for text in page.locator(".correct option").all_text_contents()[1:] if len(text.split()) < 4] == []
+    assert page.locator(".correct optgroup option").first.get_attribute("value") == "harness:tool.mistranslation"
+    page.get_by_label("What happened").select_option("harness:tool.crash")
+    expect(page.locator(".meaning")).to_contain_text(MODES["tool.crash"].meaning.replace("`", ""))
+
+
+def test_the_runs_list_updates_while_a_search_is_typed_and_its_short_ids_open(server, new_page, expect):
+    page, spans = new_page(), swallowed()
+    page.goto("/runs")
+    put(server.store, [verdict(run_id=(run_id := "c0ffee".ljust(32, "1")), outcome="running")], start=time.time())
+    expect(page.locator(".runs .lead")).to_have_text(["Running"])
+    page.get_by_label("Search").fill("k-4471")
+    put(server.store, [verdict(run_id=run_id)], start=time.time())
+    send(server, spans)
+    expect(page.locator(".runs .lead")).to_have_text(["Harness fault", "OK"])
+    short = page.locator(".runs .facts .mode").last.text_content()
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(f"{server.url}/runs?q=k-4471")
+    expect(page.locator(".runs .asked")).to_have_text(["Move crate K-4471 to bay 9."])
+    page.goto(f"/runs/{short}")
+    expect(page).to_have_url(f"{server.url}/runs/{run_id}")
+
+
+def test_filters_go_along_to_a_flaw_and_its_brief_is_copied(server, new_page, expect):
+    send(server, swallowed())
+    page, filters = new_page(permissions=["clipboard-read", "clipboard-write"]), "?version=depot&since=1h"
+    flaw = page.request.get("/api/flaws").json()["flaws"][0]["id"]
+    page.goto(f"/runs{filters}")
+    for name in ("Overview", "Flaws"):
+        page.get_by_role("navigation").get_by_role("link", name=name).click()
+        page.get_by_role("link", name="move_crate got HTTP 500").click()
+        expect(page).to_have_url(f"{server.url}/flaws/{flaw}{filters}")
+    brief = page.request.get(f"/api/flaws/{flaw}/brief{filters}").text()
+    for has_clipboard_api in (True, False):
+        page.reload()
+        page.evaluate("window.clipboard = navigator.clipboard; clipboard.writeText('')")
+        if not has_clipboard_api:
+            page.evaluate("Object.defineProperty(navigator, 'clipboard', {value: undefined})")
+        page.get_by_role("button", name="Copy the brief").click()
+        wait_for(lambda: page.evaluate("clipboard.readText()"), "the copy")
+        assert page.evaluate("clipboard.readText()") == brief
+
+
+@pytest.mark.parametrize("server", [{"public_url": "http://127.0.0.1/team/faultside"}], indirect=True)
+def test_the_welcome_snippet_sends_a_run_and_the_page_shows_it_under_a_prefix(server, new_page, expect, tmp_path):
+    page = new_page(permissions=["clipboard-read", "clipboard-write"])
+    page.goto("/team/faultside/")
+    paths = []
+    page.on("request", lambda request: paths.append(request.url.removeprefix(server.url)))
+    page.get_by_role("button", name="Copy").first.click()
+    snippet = wait_for(lambda: page.evaluate("navigator.clipboard.readText()"), "the copy")
+    assert f'endpoint="{server.url}/team/faultside"' in snippet
+    assert start_app(tmp_path / "pasted.py", snippet).communicate() == ("Order A-1042 is refunded.\n", "")
+    page.get_by_role("link", name="1 ok").click()
+    page.get_by_role("link", name="Please refund order A-1042.").click()
+    page.get_by_role("button", name="Confirm").click()
+    expect(page.get_by_role("status")).to_have_text("Confirmed.")
+    assert [path for path in paths if not path.startswith("/team/faultside/")] == []
+
+
+def test_a_refused_sign_in_and_a_changed_token_say_what_to_do(browser, expect, tmp_path):
+    token = "the-first-token-0123"
+    page = browser.new_page(extra_http_headers={"Authorization": f"Bearer {token}"}, http_credentials=WRONG_PASSWORD)
+    page.set_default_timeout(PATIENCE_MS)
+    with serving(tmp_path, read_token=token) as server:
+        page.goto(server.url)
+        expect(page.locator("#live")).to_have_text("Live")
+    expect(page.locator("#live")).to_have_text("Offline")
+    with serving(tmp_path, int(server.url.rpartition(":")[2]), read_token="the-second-token-0123"):
+        with page.expect_response(lambda response: response.status == 401) as refused:
+            pass
+        assert refused.value.header_value("www-authenticate") is None
+        page.get_by_role("button", name="Sign in again").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Sign in to faultside")
+    page.context.close()
+
+
+def test_a_line_joins_the_turn_that_made_a_fault_to_the_turn_that_suffered_it(server, new_page, expect):
+    causes = (None, None, cause(origin_run_id="t0"))
+    turns = [verdict(each, run_id=f"t{n}", conversation_id="c", request=f"ask {n}") for n, each in enumerate(causes)]
+    put(server.store, turns, start=time.time() - 9)
+    page = new_page()
+    page.goto("/runs")
+    page.get_by_role("link", name="Conversation c").first.click()
+    expect(page.locator(".request")).to_contain_text(["ask 0", "ask 1", "ask 2"])
+    drawn = "spans => spans.map(span => [span.className, getComputedStyle(span, '::before').width])"
+    assert page.locator(".lines span").evaluate_all(drawn) == [["start", "2px"], ["through", "2px"], ["end", "2px"]]
+    page.get_by_role("link", name="turn 1", exact=True).click()
+    expect(page.locator(".turn:target .request")).to_contain_text("ask 0")

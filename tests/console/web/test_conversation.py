@@ -85,9 +85,9 @@ def test_compactions_and_memory_operations_stand_where_they_happened(pipeline, c
     spans += [agent.native("memory_read", "notes", memory), agent.native("llm", "model")]
     pipeline.send(*spans, agent.native("memory_write", "notes", memory), agent.root(span_count=6))
     [turn] = client.get("/api/conversations/c").json()["turns"]
-    assert [(event["when"], event["kind"], event["name"]) for event in turn["events"]] == [
-        ("before", "compaction", "shorten"),
-        ("during", "memory", "read diet"),
-        ("after", "memory", "write diet"),
+    assert [(event["when"], event["kind"], event["name"], event["key"]) for event in turn["events"]] == [
+        ("before", "compaction", "shorten", None),
+        ("during", "memory", "read notes", "diet"),
+        ("after", "memory", "write notes", "diet"),
     ]
     assert "from 9,000 to 700 characters" in client.get("/conversations/c").text

@@ -167,6 +167,12 @@ def test_a_muted_cause_is_shown_as_such(client):
     assert f"/flaws/{flaw_id(verdict(cause()))}" in links(page)
 
 
+def test_a_running_run_shows_its_cost_so_far(client):
+    put(client.store, [verdict(run_id="a", outcome="running", cost_usd=1.5)], start=0)
+    assert "$1.50 so far" in client.get("/runs").text
+    assert "<dt>Cost so far</dt><dd>$1.50</dd>" in client.get("/runs/a").text
+
+
 def test_a_bad_filter_is_a_400_that_names_it(client):
     for query in ("side=modle", "since=yesterday", "until=99999999999999999999", "sort=size", "after=nan~x"):
         value = query.partition("=")[2]

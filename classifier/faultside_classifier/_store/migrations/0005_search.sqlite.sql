@@ -8,13 +8,20 @@ CREATE TABLE run_words (
     run_id TEXT NOT NULL UNIQUE REFERENCES runs ON DELETE CASCADE,
     words TEXT NOT NULL
 );
--- Takes a search from its matches to their runs without reading their words.
-CREATE INDEX run_words_by_id ON run_words (id, run_id);
+
+-- With the id in the covering index, a word that is in every run costs one scan of numbers.
+ALTER TABLE runs ADD COLUMN words_id INTEGER;
+DROP INDEX runs_by_arrival;
+CREATE INDEX runs_by_arrival ON runs (
+    arrived_at, run_id, words_id, service, service_version, known_outcome, known_side, known_mode, flaw_id,
+    harm, cost_usd, tokens, risk
+);
 
 CREATE VIRTUAL TABLE run_index USING fts5 (
     words, content = 'run_words', content_rowid = 'id', tokenize = 'ascii', columnsize = 0
 );
 CREATE TRIGGER run_words_added AFTER INSERT ON run_words BEGIN
+    UPDATE runs SET words_id = new.id WHERE run_id = new.run_id;
     INSERT INTO run_index (rowid, words) VALUES (new.id, new.words);
 END;
 CREATE TRIGGER run_words_changed AFTER UPDATE ON run_words BEGIN
