@@ -76,12 +76,13 @@ def read_part(block: Any) -> Part | None:
 
 def read_call(outer: Getter, kind: PartType = "tool_call") -> Part:
     inner = outer("function") or outer("custom")
-    get = getter(inner) if inner else outer
+    # Inspect has only the name under `function`.
+    get = getter(inner) if inner and not isinstance(inner, str) else outer
     arguments = first(get, "arguments", "args", "input")
     call_id = first(outer, "call_id", "id", "toolCallId", "toolUseId")
     if outer("providerExecuted") is True or outer("type") == "server_tool_use" or outer("tool_type"):
         kind = "server_tool_call"
-    return Part(kind, arguments, call_id, first(get, "name", "toolName", "tool_name", "tool_type"))
+    return Part(kind, arguments, call_id, first(get, "name", "toolName", "tool_name", "tool_type", "function"))
 
 
 def read_result(content: Any) -> Any:

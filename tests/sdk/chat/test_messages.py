@@ -114,6 +114,8 @@ CASES = {
     "haystack call": (assistant({"tool_call": {"id": "c1", "tool_name": "weather", "arguments": CITY}}), CALL),
     "haystack result": ({"role": "tool", "content": [
         {"tool_call_result": {"result": "down", "origin": {"id": "c1"}, "error": True}}]}, FAILED),
+    "inspect call": ({"role": "assistant", "tool_calls": [{"id": "c1", "function": "weather", "arguments": CITY}]},
+                     CALL),
     "pydantic-ai": ({"kind": "response", "parts": [
         {"part_kind": "tool-call", "tool_call_id": "c1", "tool_name": "weather", "args": CITY}]}, CALL),
     "a tool's own list": ({"role": "tool", "tool_call_id": "c1", "content": [{"type": "file", "name": "a"}]},
