@@ -10,7 +10,7 @@ from faultside_classifier._core.verdict import FaultSide, Outcome
 from faultside_classifier._core.wording import counted
 from faultside_classifier._store import browse
 from faultside_classifier._store.runs import get_verdicts
-from faultside_console._inputs import Refusal, check_service
+from faultside_console._inputs import Refusal, check_service, open_classifier, settings_option
 from faultside_console._store_options import open_chosen, store_options
 from faultside_console._terminal import dim, echo, echo_json, field, safe
 from faultside_console._verdict_text import styled_outcome
@@ -35,8 +35,15 @@ from faultside_console._web.views import RunRow, run_list
 )
 @click.option("--json", "as_json", is_flag=True, help="Print each run's verdict as a line of JSON.")
 @store_options
+@settings_option
 def command(
-    words: tuple[str, ...], limit: int, as_json: bool, data: Path, database: str | None, **filters: str | None
+    words: tuple[str, ...],
+    limit: int,
+    as_json: bool,
+    data: Path,
+    database: str | None,
+    settings: str | None,
+    **filters: str | None,
 ) -> None:
     """Find stored runs by conversation, user or text.
 
@@ -46,6 +53,8 @@ def command(
     if empty := next((name for name, value in filters.items() if value == ""), None):
         # As from a shell variable that was not set. It must not list everyone's runs.
         raise click.UsageError(f"--{empty.removesuffix('_id')} is empty.")
+    if settings:
+        open_classifier(settings)  # for its masks, which what is asked for must pass through as the runs did
     text = " ".join(f'"{word}"' if " " in word and '"' not in word else word for word in words)
     query = RunsQuery.model_validate({name: value for name, value in filters.items() if value} | {"q": text})
     with open_chosen(data, database) as store, store.read() as session:

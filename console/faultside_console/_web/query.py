@@ -12,6 +12,7 @@ from faultside_classifier._core.findings import clip
 from faultside_classifier._core.verdict import FaultSide, Outcome
 from faultside_classifier._store.browse import Filter, Order, Position
 from faultside_classifier._store.search import Term, terms_of
+from faultside_collector._scrub import masked
 
 _ANY = ("", ".*", ".+", "$__all", "All")
 """How forms and Grafana say "no filter"."""
@@ -111,7 +112,7 @@ class RunsQuery(Scope):
     def terms(self) -> list[Term]:
         if len(self.q) > _LONGEST_SEARCH:
             raise PageError(400, f"q is too long. Search for at most {_LONGEST_SEARCH} characters.")
-        terms = terms_of(self.q)
+        terms = terms_of(masked(self.q))
         if self.q.strip() and not terms:
             raise PageError(400, f"q={self.q!r} has no letter or digit to search for.")
         return terms
@@ -133,8 +134,8 @@ class ConversationQuery(_Parameters):
 
 
 def stored_id(given: str) -> str | None:
-    """A conversation's or a user's id, shortened as a verdict shortens it."""
-    return clip(given, _LONGEST_ID) or None
+    """A conversation's or a user's id, masked and shortened as it was on its way into the store."""
+    return clip(masked(given), _LONGEST_ID) or None
 
 
 def cursor(position: Position) -> str:

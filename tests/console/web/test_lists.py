@@ -18,6 +18,8 @@ from faultside_classifier._metrics.runbook import RUNBOOK
 from faultside_classifier._repair.flaws import flaw_id
 from faultside_classifier._store import unread
 from faultside_classifier._store.feedback import FeedbackStore
+from faultside_collector import _scrub
+from faultside_collector._masks import Masks
 from faultside_collector._otlp import encode_protobuf
 from faultside_collector._runs import Gap
 from faultside_collector._steps import Unread
@@ -120,6 +122,14 @@ def test_runs_are_found_by_conversation_user_and_text_and_show_their_request(cli
     assert "/conversations/c%2F1" in links(page)
     for query in ("q=%3F%3F", "q=" + "a" * 501):
         assert client.get(f"/api/runs?{query}").status_code == 400
+
+
+def test_masked_runs_are_found_by_the_real_value_and_by_its_mask(client, monkeypatch):
+    monkeypatch.setattr(_scrub, "_cleaner", _scrub._Cleaner(Masks(["email"], {}, b"key")))
+    mask = _scrub.masked("ana@example.com")
+    put(client.store, [verdict(run_id="a", user_id=mask, request=f"Write to {mask}"), verdict()], start=0)
+    for value in ("ana@example.com", mask):
+        assert ids(client, f"user_id={value}") == ids(client, f"q=write {value}") == ["a"]
 
 
 def test_a_search_is_paged_and_counted(client):
