@@ -10,6 +10,7 @@ from faultside_collector._assembly.handoffs import find_handoffs
 from faultside_collector._assembly.interactions import list_interactions
 from faultside_collector._assembly.merged_spans import merge_doubles
 from faultside_collector._assembly.remotes import link_remotes
+from faultside_collector._assembly.stubs import fill_stubs
 from faultside_collector._assembly.tree import Tree, ordered
 from faultside_collector._assembly.turns import link_turns
 from faultside_collector._runs import Gap, Run
@@ -26,7 +27,7 @@ def is_agent_step(step: Step) -> bool:
 def assemble(
     run_id: str, steps: Iterable[Step], *, gaps: Sequence[Gap] = (), partial: bool = False, transcript: bool = False
 ) -> Run:
-    tree = merge_doubles(Tree.of(ordered(steps)))
+    tree = merge_doubles(Tree.of(fill_stubs(ordered(steps))))
     root = tree.root()
     named = root if root and root.service else next((step for step in tree.steps if step.service), None)
     run = Run(run_id, named.service if named else "unknown", tree.steps, tree.by_id, tree.children, root)

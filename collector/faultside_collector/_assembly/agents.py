@@ -2,6 +2,7 @@
 
 from faultside_collector._assembly.merged_spans import is_same_agent
 from faultside_collector._assembly.tree import Tree
+from faultside_collector._model_errors import broke_off
 from faultside_collector._runs import Agent, Run, Turn
 from faultside_collector._steps import (
     UNRECORDED,
@@ -89,17 +90,11 @@ def settle_agents(run: Run, tree: Tree) -> None:
         run.answer = speakers[0].answer
 
 
-def _broke_off(turn: Turn) -> bool:
-    step = turn.step
-    spent = step.max_tokens and step.usage and step.usage.output_tokens >= step.max_tokens
-    return step.failed or step.finish_reason == "length" or bool(spent)
-
-
 def _answered_before(last: Turn, run: Run) -> Turn | None:
     """The turn that had answered the owner, if what broke off afterwards was an extra such as a title or a guard."""
-    if not _broke_off(last) or last.step.tools or run.root is None or run.root.status is not Status.OK:
+    if not broke_off(last.step) or last.step.tools or run.root is None or run.root.status is not Status.OK:
         return None
-    spoken = (turn for turn in reversed(run.turns) if not (turn.aside or turn.agent.delegated or _broke_off(turn)))
+    spoken = (turn for turn in reversed(run.turns) if not (turn.aside or turn.agent.delegated or broke_off(turn.step)))
     turn = next(spoken, None)
     agent = turn.agent.step if turn else None
     if turn is None or turn.calls or agent is None or agent.status is not Status.OK:

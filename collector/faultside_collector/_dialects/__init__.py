@@ -7,8 +7,7 @@ from pkgutil import iter_modules
 
 from faultside_collector._dialects.common import base_fields
 from faultside_collector._dialects.cut import distrust_content
-from faultside_collector._dialects.dialect import Dialect, Rank, Translation
-from faultside_collector._dialects.native import read_native
+from faultside_collector._dialects.dialect import Dialect, Translation
 from faultside_collector._otlp.shrink import CUT_ATTRIBUTE
 from faultside_collector._spans import Span
 from faultside_collector._steps import Step
@@ -20,7 +19,6 @@ BUILT_IN: dict[str, Dialect] = {
     if isinstance(value, Dialect)
 }
 """By the name of the module."""
-BUILT_IN["native"] = Dialect(read_native, ("faultside.kind",), rank=Rank.NATIVE)
 
 _IN_ORDER = sorted(BUILT_IN.values(), key=lambda dialect: dialect.rank)
 _translations: list[Translation] = []

@@ -5,23 +5,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from faultside._failures import STATUS_BY_EXCEPTION, names_a_limit
 from faultside_collector._messages import content
-from faultside_collector._messages import finish_reason as finish_reason
 from faultside_collector._spans import STATUS_ERROR, Span
 from faultside_collector._steps import Error, Evaluation, Status, Usage
 
 Attributes = Mapping[str, Any]
 
-_PAUSES = frozenset({"GraphInterrupt", "NodeInterrupt", "InterruptException", "ApprovalRequired", "CallDeferred"})
-# A guardrail that turns a request away stops the run on purpose.
-_CANCELLATIONS = frozenset({"CancelledError", "KeyboardInterrupt", "AbortError", "InputGuardrailTripwireTriggered"})
-_JUMPS = frozenset({"ParentCommand", "GraphBubbleUp", "GeneratorExit", "StopIteration", "StopAsyncIteration"})
-_LIMIT = re.compile(
-    r"GraphRecursionError|UsageLimitExceeded|CallLimitExceeded|Budget\w{0,12}Exceeded"
-    r"|\b(?:Agent)?max(?:imum)?[ _]?(?:number of )?(?:turns|steps|iterations)(?:Exceeded|Error|Reached|\b)"
-    r"|\b(?:turn|step|iteration) ?limit",
-    re.IGNORECASE,
-)
 _HTTP_STATUS = re.compile(
     r"(?:\b(?:status|status_code|statusCode|code|error|HTTP(?:/[\d.]{1,3})?)\W{1,4}|^\W{0,2})([45]\d\d)(?![\w.,-]\d|\w)"
     r"|\b([45]\d\d) (?:(?:Client|Server) Error|Bad|Unauthorized|Forbidden|Not Found|Too Many|Internal"
@@ -100,18 +90,16 @@ def outcome_of(span: Span) -> tuple[Status, Error | None]:
     raised = next((event.attributes for event in reversed(span.events) if event.name.endswith("exception")), {})
     kind = (text_of(raised, "exception.type") or text_of(span.attributes, "error.type") or "").rpartition(".")[2]
     control = kind or span.status_message[:40].partition("(")[0].partition(":")[0]
-    if control in _PAUSES:
-        return Status.INTERRUPTED, None
-    if control in _CANCELLATIONS:
-        return Status.CANCELLED, None
-    if span.status_code != STATUS_ERROR or control in _JUMPS:
+    if known := STATUS_BY_EXCEPTION.get(control):
+        return Status(known), None
+    if span.status_code != STATUS_ERROR:
         return Status.OK, None
     message = (content(raised.get("exception.message")).text or span.status_message)[:_MAX_ERROR]
     stack = text_of(raised, "exception.stacktrace") or ""
     if len(stack) > _FIRST_CAUSE + _MAX_ERROR:
         stack = f"{stack[:_FIRST_CAUSE]}\n{stack[-_MAX_ERROR:]}"
     error = Error(kind, message, stack, code=http_status_in(message))
-    if _LIMIT.search(f"{kind} {message[:200]}"):
+    if names_a_limit(f"{kind} {message[:200]}"):
         error.cause = "limit"
     return (Status.TIMEOUT if "Timeout" in kind else Status.ERROR), error
 

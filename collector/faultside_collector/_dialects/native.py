@@ -1,7 +1,6 @@
 """Spans from our own SDK. docs/attributes.md describes them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from faultside import _attributes as attr
@@ -15,7 +14,8 @@ from faultside_collector._dialects.common import (
     text_of,
     usage,
 )
-from faultside_collector._dialects.messages import read_message, read_messages, read_tools
+from faultside_collector._dialects.dialect import Dialect, Rank
+from faultside_collector._dialects.messages import read_messages, read_tools
 from faultside_collector._spans import STATUS_ERROR, Span
 from faultside_collector._steps import (
     UNRECORDED,
@@ -41,7 +41,6 @@ from faultside_collector._values import parse_json, to_text
 Fields = dict[str, Any]
 
 _STATUSES = {status.value: status for status in (Status.TIMEOUT, Status.CANCELLED, Status.INTERRUPTED)}
-_VALUE_KEYS = {"text": "content", "tool_call": "arguments", "tool_call_response": "response"}
 
 
 def read_native(span: Span) -> Step:
@@ -122,36 +121,6 @@ def _flag(attributes: Attributes, name: str) -> bool | None:
     return value if isinstance(value, bool) else None
 
 
-def _messages(value: object) -> list[Message] | None:
-    # Most histories have no part that was cut or fingerprinted.
-    if isinstance(value, str) and '"faultside.' not in value:
-        return read_messages(value)
-    items = parse_json(value)
-    if not isinstance(items, list | tuple):
-        return None
-    return [_described(message, item) for item in items if isinstance(item, dict) for message in read_message(item)]
-
-
-def _described(message: Message, item: Attributes) -> Message:
-    """Add what our SDK notes on each part: its size, its fingerprint, and whether we cut it."""
-    given = item.get("parts")
-    parts = [part for part in given if isinstance(part, dict)] if isinstance(given, list | tuple) else []
-
-    def contents(kind: str) -> list[Content]:
-        return [_content(part, "faultside", _VALUE_KEYS[kind]) for part in parts if part.get("type") == kind]
-
-    calls = contents("tool_call")
-    if len(calls) == len(message.requests):
-        message.requests = [replace(request, arguments=c) for request, c in zip(message.requests, calls, strict=True)]
-    said = contents("tool_call_response" if message.role == "tool" else "text")
-    if len(said) == 1 and (said[0].cut or said[0].text is None):
-        message.content = said[0]
-    elif any(content.cut for content in said):
-        text = message.content.text
-        message.content = Content(text and text.replace(attr.CUT_MARK, ""), cut=True)
-    return message
-
-
 def _glue(attributes: Attributes, fields: Fields) -> Step:
     return Step(**fields)
 
@@ -174,15 +143,22 @@ def _history(given: Content) -> Sequence[Message]:
     return ()
 
 
+def _was_queued(attributes: Attributes) -> bool:
+    """Our first release wrote a background request's receipt as an empty reply. A finished Response has usage."""
+    counted = attr.OUTPUT_TOKENS in attributes or attr.COVERED_OUTPUT_TOKENS in attributes
+    is_response = (text_of(attributes, attr.RESPONSE_ID) or "").startswith("resp_")
+    return is_response and not counted and (text_of(attributes, attr.OUTPUT_MESSAGES) or "").endswith('"parts":[]}]')
+
+
 def _model(attributes: Attributes, fields: Fields) -> Step:
-    replies = _messages(attributes.get(attr.OUTPUT_MESSAGES))
+    replies = None if _was_queued(attributes) else read_messages(attributes.get(attr.OUTPUT_MESSAGES))
     return ModelStep(
         **{**fields, "input": UNRECORDED, "output": UNRECORDED},
         model=text_of(attributes, attr.REQUEST_MODEL, attr.RESPONSE_MODEL),
-        messages=_messages(attributes.get(attr.INPUT_MESSAGES)),
+        messages=read_messages(attributes.get(attr.INPUT_MESSAGES)),
         messages_cut=fields["input"].cut,
         continues=attributes.get(attr.CONTINUES) is True,
-        reply=replies[0] if replies else None,
+        reply=next((reply for reply in replies or () if not reply.summary), None),
         tools=read_tools(attributes.get(attr.TOOL_DEFINITIONS)),
         finish_reason=finish_reason(attributes.get(attr.FINISH_REASONS)),
         max_tokens=count_of(attributes, attr.MAX_TOKENS),
@@ -319,3 +295,5 @@ _READERS: dict[str, Callable[[Attributes, Fields], Step]] = {
     "approval": _approval,
     "outcome": _outcome,
 }
+
+DIALECT = Dialect(read_native, (attr.KIND,), rank=Rank.NATIVE)
