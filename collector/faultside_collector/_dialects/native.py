@@ -8,14 +8,13 @@ from faultside_collector._dialects.common import (
     Attributes,
     base_fields,
     count_of,
-    finish_reason,
     http_status_in,
     number_of,
     text_of,
     usage,
 )
 from faultside_collector._dialects.dialect import Dialect, Rank
-from faultside_collector._dialects.messages import read_messages, read_tools
+from faultside_collector._messages import finish_reason, read_messages, read_tools
 from faultside_collector._spans import STATUS_ERROR, Span
 from faultside_collector._steps import (
     UNRECORDED,
