@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from pathlib import Path
 
 from click.testing import CliRunner
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -11,6 +12,15 @@ from faultside.testing import capture
 from faultside_collector._files import read_runs
 from faultside_collector._otlp import decode_protobuf, encode_json
 from faultside_console._cli import main
+
+RECORDED = Path(__file__).parents[1] / "recorded"
+FILES = RECORDED / "files"
+
+
+def sample(name):
+    """The records of one of the sample files."""
+    text = (FILES / name).read_text()
+    return [json.loads(line) for line in text.splitlines()] if name.endswith(".jsonl") else [json.loads(text)]
 
 
 def cli(*args, stdin=None, env=None):
