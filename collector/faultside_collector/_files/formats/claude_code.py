@@ -1,7 +1,7 @@
 """Claude Code's `--output-format stream-json`, and the session logs that it keeps, which have the same records."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,7 +34,7 @@ class Event:
     subagents: dict[str, str] = field(default_factory=dict)
     briefs: dict[str, str] = field(default_factory=dict)
     """The name and the prompt of each sub-agent that it starts, by the id of the call."""
-    tools: dict[str, Any] | None = None
+    tools: Mapping[str, Any] | None = None
     version: str | None = None
     ending: Ending | None = None
     cost_usd: float | None = None

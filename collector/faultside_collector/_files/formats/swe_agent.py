@@ -75,7 +75,7 @@ def _entries(history: list[Json]) -> list[Entry]:
     for index, raw in enumerate(history):
         if raw.get("is_demo") or raw.get("message_type") == "demonstration":
             continue
-        message = {key: raw[key] for key in ("role", "content", "tool_calls") if key in raw}
+        message: Json = {key: raw[key] for key in ("role", "content", "tool_calls") if key in raw}
         if isinstance(ids := raw.get("tool_call_ids"), list) and ids:
             message["tool_call_id"] = ids[0]
         elif raw.get("role") == "user" and entries and entries[-1].message.requests:
