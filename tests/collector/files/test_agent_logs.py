@@ -97,7 +97,7 @@ def event(kind, **payload):
     [
         (event("task_complete", last_agent_message=None), ("incomplete", None)),
         (event("turn_aborted", reason="interrupted"), ("interrupted", None)),
-        (event("task_complete", error={"message": "unexpected status 503"}), ("failed", "environment")),
+        (event("task_complete", error={"message": "stream disconnected before completion"}), ("failed", "environment")),
     ],
 )
 def test_how_a_codex_rollout_ends(tmp_path, last, expected):

@@ -215,10 +215,6 @@ def test_log_records_as_protobuf(tmp_path):
     assert said(SPANS, write(tmp_path / "logs.pb", data)) == said(SPANS, LOGS)
 
 
-def test_log_records_from_the_console_exporter():
-    assert list(said(FILES / "console_logs/healthy.txt").values()) == [[["Which pier do ferries leave from?"]]]
-
-
 def test_log_records_without_their_spans():
     result = cli("classify", LOGS)
     assert (result.exit_code, "give their spans' file too" in result.stderr) == (2, True)

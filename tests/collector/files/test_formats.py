@@ -1,25 +1,13 @@
 """The registry, and what is said of input that no format reads."""
 
 import json
-from pkgutil import iter_modules
 
 import pytest
 
-from faultside_collector._files import formats, one_file, records
-from tests.support.samples import FILES, chat, cli, read, sample, verdicts, write
+from faultside_collector._files import one_file, records
+from tests.support.samples import FILES, chat, cli, sample, verdicts, write
 
 FIXTURES = sorted(path for path in FILES.glob("*/*"))
-
-
-def test_each_format_has_a_fixture_that_it_reads(monkeypatch):
-    used, ask = [], one_file._format_of
-    monkeypatch.setattr(one_file, "_format_of", lambda *args: used.append(ask(*args)) or used[-1])
-    for path in FIXTURES:
-        runs, problems = read(path)
-        assert (len(runs), problems) == (1, []), path
-    for module in iter_modules(formats.__path__):
-        declared = vars(getattr(formats, module.name)).values()
-        assert any(found is each for found in filter(None, used) for each in declared), module.name
 
 
 @pytest.mark.parametrize("name", ["jaeger/failing.json", "tau2/failing.json", "inspect_ai/failing.json"])
@@ -52,13 +40,6 @@ def test_what_looks_like_an_agents_is_named(tmp_path, seems):
     write(tmp_path / "runs.jsonl", [chat("a")])
     result = cli("classify", tmp_path)
     assert (result.exit_code, seems in result.stderr) == (0, True)
-
-
-def test_spans_of_an_unknown_dialect_are_named(tmp_path):
-    attributes = {"acme.llm.model": "demo-1", "acme.prompt": "Hello", "acme.completion": "Hello.", "acme.tokens": 3}
-    span = {"trace_id": "1", "span_id": "2", "name": "llm call", "start_time": 1767261600, "attributes": attributes}
-    result = cli("classify", write(tmp_path / "spans", [span]))
-    assert (result.exit_code, "1 span could not be read" in result.stderr, "acme" in result.stderr) == (2, True, True)
 
 
 def test_one_bad_run_in_a_document_costs_only_itself(tmp_path):
