@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from faultside_collector._dialects.common import http_status_in
 from faultside_collector._steps import Error, ModelStep
 
 Complaint = Literal["too_long", "unpaired", "filtered", "malformed_call", "output_limit", "account"]
@@ -70,11 +71,13 @@ _BROKEN_OFF = ("content_filter", "error", "unfinished", "malformed_call")
 
 
 def status_of(error: Error) -> int | None:
-    """The HTTP status that an error has, or that its name stands for."""
+    """The HTTP status that an error has or quotes, or that its name stands for."""
     if error.code:
         return error.code
     if len(error.type) == 3 and error.type.isdecimal():
         return int(error.type)
+    if quoted := http_status_in(error.message):
+        return quoted
     names = (error.type, *_NAME.findall(error.message, 0, 600))
     return next((_STATUSES[name] for name in map(str.lower, names) if name in _STATUSES), None)
 

@@ -1,5 +1,7 @@
 import pytest
 
+from faultside_collector._model_errors import status_of
+from faultside_collector._steps import Error
 from tests.support.traces import Story
 
 OUTAGE = "environment external.service_failure"
@@ -73,6 +75,19 @@ def test_why_the_last_reply_ended(reason, expected):
 )
 def test_a_reply_that_broke_off_and_was_asked_for_again(reason, expected):
     assert Story().say("It is", response__finish_reasons=[reason]).say("It is in bay 9.").blame() == expected
+
+
+@pytest.mark.parametrize(
+    ("message", "status"),
+    [
+        ("unexpected status 503 Service Unavailable: later", 503),
+        ("exceeded retry limit, last status: 429", 429),
+        ('[API Error: {"error":{"code":503,"message":"Later."}}]', 503),
+        ("the reply had 503 tokens", None),
+    ],
+)
+def test_a_status_that_a_transcript_only_quotes(message, status):
+    assert status_of(Error(message=message)) == status
 
 
 def test_a_second_filtered_reply_is_no_recovery():
