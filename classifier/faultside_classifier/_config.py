@@ -16,6 +16,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from faultside._facts import ITEMS
 from faultside_classifier._core.classifier import Classifier, Risk
 from faultside_classifier._core.detector import Detector
 from faultside_classifier._core.detectors import BUILT_IN
@@ -24,10 +25,14 @@ from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._repair.flaws.status import Statuses, from_settings
 from faultside_collector._dialects import mapping, use_translations
 from faultside_collector._dialects.dialect import Translation
+from faultside_collector._masks import KINDS, Masks
+from faultside_collector._scrub import use_masks
 
 ENTRY_POINT_GROUP = "faultside.detectors"
 DIALECTS_GROUP = "faultside.dialects"
+MASK_KEY_VARIABLE = "FAULTSIDE_MASK_KEY"
 
+_SHORTEST_MASK_KEY = 16
 _Plugin = TypeVar("_Plugin", Detector, Translation)
 
 
@@ -38,12 +43,13 @@ class ConfigError(ValueError):
 def load_classifier(settings_file: str | os.PathLike[str] | None = None, *, risk: Risk | None = None) -> Classifier:
     """The classifier as every command uses it: installed plugins, and the file's settings. Raises ConfigError.
 
-    From then on, this process also reads spans through the user's dialects.
+    From then on, this process also reads spans through the user's dialects and masks.
     """
     plugins = load_plugins()
     settings = load_settings(settings_file, [*BUILT_IN, *plugins]) if settings_file else Settings()
     dialects = [each for entry in _entries(DIALECTS_GROUP) for each in _load(entry, Translation, "@dialect")]
     use_translations([*dialects, *settings.dialects])
+    use_masks(settings.masks)
     classifier = Classifier(settings, plugins=plugins, risk=risk)
     if settings.mutes:
         classifier.muted = Statuses.of(from_settings(settings.mutes), time.time())
@@ -112,6 +118,7 @@ class _Mute(_Table):
 class _Service(_Table):
     sla_seconds: Annotated[float, Field(gt=0)] | None = None
     disable: list[str] = []
+    alters: list[str] = []
     detectors: dict[str, dict[str, Any]] = {}
 
 
@@ -121,12 +128,18 @@ class _Dialect(_Table):
     scope: str = ""
 
 
+class _Mask(_Table):
+    kinds: list[str] = []
+    patterns: dict[str, str] = {}
+
+
 class _File(_Service):
     version: Literal[1] = 1
     services: dict[str, _Service] = {}
     prices: dict[str, _Price] = {}
     mutes: list[_Mute] = []
     dialects: dict[str, _Dialect] = {}
+    mask: _Mask = _Mask()
 
 
 def load_settings(path: str | os.PathLike[str], detectors: Iterable[Detector]) -> Settings:
@@ -157,6 +170,7 @@ def parse_settings(text: str, detectors: Iterable[Detector]) -> Settings:
         service_sla_seconds={name: table.sla_seconds for name, table in file.services.items() if table.sla_seconds},
         mutes=tuple(_mute(table, f"mutes.{place}") for place, table in enumerate(file.mutes)),
         dialects=tuple(_dialect(table, _key(["dialects", name])) for name, table in file.dialects.items()),
+        masks=_masks(file.mask) if file.mask.kinds or file.mask.patterns else None,
     )
 
 
@@ -178,6 +192,32 @@ def _dialect(table: _Dialect, key: str) -> Translation:
     return mapping.mapped(table.attributes, table.operations, table.scope)
 
 
+def _masks(table: _Mask) -> Masks:
+    for kind in table.kinds:
+        if kind not in KINDS:
+            raise ConfigError(f"mask.kinds: {kind!r} is not a kind of personal data{_hint(kind, KINDS)}")
+    patterns = {name: _mask_pattern(name, pattern) for name, pattern in table.patterns.items()}
+    if len(key := os.environ.get(MASK_KEY_VARIABLE, "").strip()) < _SHORTEST_MASK_KEY:
+        raise ConfigError(
+            f"mask needs a secret of at least {_SHORTEST_MASK_KEY} characters in {MASK_KEY_VARIABLE}, the same for "
+            "every process. Make one with: python -c 'import secrets; print(secrets.token_hex())'"
+        )
+    return Masks(table.kinds, patterns, os.fsencode(key))
+
+
+def _mask_pattern(name: str, pattern: str) -> re.Pattern[str]:
+    key = _key(["mask", "patterns", name])
+    if not re.fullmatch("[A-Za-z_]{1,30}", name):
+        raise ConfigError(f"{key}: the name becomes part of the mask, so give it only letters and underscores")
+    try:
+        compiled = re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ConfigError(f"{key} is not a regular expression: {error}") from None
+    if "\b" in pattern:
+        raise ConfigError(f"{key} holds a backspace; put it in single quotes, in which TOML leaves \\b alone")
+    return compiled
+
+
 def _mute(table: _Mute, key: str) -> Mute:
     if not re.fullmatch("[0-9a-f]{10}", table.flaw):
         raise ConfigError(f"{key}.flaw should be a whole id, as `faultside flaws` lists them, not {table.flaw!r}")
@@ -197,7 +237,7 @@ def _explain(error: Mapping[str, Any]) -> str:
         quoted = _key([place[0], f"{place[1]}.{place[2]}"])
         return f"{_key(place)} is not a setting; a name with a dot needs quotes, as in [{quoted}]"
     if error["type"] == "extra_forbidden":
-        tables: dict[str, type[_Table]] = {"prices": _Price, "mutes": _Mute, "dialects": _Dialect}
+        tables: dict[str, type[_Table]] = {"prices": _Price, "mutes": _Mute, "dialects": _Dialect, "mask": _Mask}
         table = _File if len(place) == 1 else tables.get(place[0], _Service)
         return f"{_key(place)} is not a setting{_hint(place[-1], table.model_fields)}"
     if error["type"] == "missing":
@@ -229,13 +269,18 @@ def _tuning(table: _Service, known: Mapping[str, Detector], place: tuple[str, ..
         if name not in known and name not in MODES:
             hint = _hint(name, [*known, *MODES])
             raise ConfigError(f"{_key([*place, 'disable'])}: {name!r} is neither a detector nor a mode{hint}")
+    for name in table.alters:
+        if (item := name.partition(":")[0]) not in ITEMS:
+            raise ConfigError(
+                f"{_key([*place, 'alters'])}: {item!r} is not a kind of item; choose from {', '.join(ITEMS)}"
+            )
     options = {}
     for name, given in table.detectors.items():
         key = _key([*place, "detectors", name])
         if name not in known:
             raise ConfigError(f"{key}: there is no such detector{_hint(name, known)}")
         options[name] = {option: _option(known[name], option, value, key) for option, value in given.items()}
-    return Tuning(frozenset(table.disable), options)
+    return Tuning(frozenset(table.disable), options, frozenset(table.alters))
 
 
 def _option(detector: Detector, option: str, value: Any, key: str) -> Any:

@@ -5,6 +5,7 @@ pytest_plugins = ["faultside_classifier.testing"]
 
 import os
 from collections.abc import Generator, Iterable, Iterator
+from functools import partial
 
 import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -12,6 +13,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from faultside.testing import Capture, capture
 from faultside_classifier._config import load_classifier
+from faultside_classifier._core.batch import verdicts_on
 from faultside_classifier._core.verdict import Finding, Verdict
 from faultside_collector._assembly import assemble, is_agent_step
 from faultside_collector._dialects import read_step
@@ -33,8 +35,9 @@ def verdicts(spans: Iterable[ReadableSpan], *, settings: str | os.PathLike[str] 
     decoded = decode_protobuf(encode_spans(list(spans)).SerializeToString())
     for span in sorted(decoded, key=lambda span: span.start_ns):
         traces.setdefault(span.trace_id, []).append(read_step(span))
-    runs = (assemble(run_id, steps) for run_id, steps in traces.items() if any(map(is_agent_step, steps)))
-    return [classifier.verdict(run) for run in runs]
+    builders = [partial(assemble, run_id, steps) for run_id, steps in traces.items() if any(map(is_agent_step, steps))]
+    found = {run.id: verdict for run, verdict in verdicts_on(((build(), build) for build in builders), classifier)}
+    return [found[run_id] for run_id in traces if run_id in found]
 
 
 class Guard:

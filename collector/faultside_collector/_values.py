@@ -68,8 +68,12 @@ def plain(text: str) -> str:
     return " ".join(map(str, leaves(text)))
 
 
+def tokens(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
 def words(text: str) -> set[str]:
-    return set(_WORD.findall(text.casefold()))
+    return set(tokens(text))
 
 
 def coverage(sent: str, arrived: str) -> float | None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from faultside_classifier._config import ConfigError, load_classifier
+from faultside_classifier._core.batch import verdicts_on
 from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._core.wording import counted, listed
@@ -148,13 +149,16 @@ class TraceFiles:
     def verdicts(
         self, classifier: Classifier, wanted: Callable[[Run], bool] = lambda run: True
     ) -> Iterator[tuple[Run, Verdict]]:
-        for run, _ in self._runs():
+        def report(run_id: str, error: Exception) -> None:
+            self._report(Problem.of_crash(run_id, error))
+
+        raised: list[Exception] = []
+        classifier.on_error = lambda _, error: raised.append(error)
+        # A run that is not wanted may still be an earlier turn of one that is.
+        for run, verdict in verdicts_on(self._runs(), classifier, report):
+            while raised:  # the run has its verdict, less that detector's findings
+                report(run.id, raised.pop())
             if not wanted(run):
-                continue
-            try:
-                verdict = classifier.verdict(run)
-            except Exception as error:  # a fault in one detector, often a user's own, must not cost the other runs
-                self._report(Problem.of_crash(run.id, error))
                 continue
             if late := self._tally.late_outcomes.get(run.id):
                 verdict.reported_outcome = "success" if late[1] else "failure"

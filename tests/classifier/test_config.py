@@ -135,9 +135,9 @@ def test_a_broken_plugin_stops_the_start(install, source, message):
     assert message in result.stderr
 
 
-def test_a_plugin_that_raises_costs_only_that_run(tmp_path, install):
+def test_a_plugin_that_raises_costs_only_its_own_findings(tmp_path, install):
     install(PLUGIN.replace("most_cents:\n", "most_cents / 0:\n"))
     result = cli("classify", write(tmp_path / "runs", [refund("a", 900), chat("b")]))
     assert result.exit_code == 2
     assert re.search(r"run a, large_refund \(.*shop_detectors.py:\d+\) raised ZeroDivisionError", result.stderr)
-    assert "1 run: 1 ok" in result.stdout
+    assert "2 runs: 2 ok" in result.stdout

@@ -2,10 +2,9 @@
 
 import json
 
-from faultside_classifier._core.classifier import Classifier
 from faultside_collector._files.formats.chat import read_chat
 from faultside_collector._files.transcript import Ending, to_run
-from tests.support.traces import text
+from tests.support.traces import strict, text
 
 
 class Chat:
@@ -37,7 +36,7 @@ class Chat:
         return to_run(transcript)
 
     def verdict(self):
-        return Classifier().verdict(self.run())
+        return strict().verdict(self.run())
 
 
 def standing(story):

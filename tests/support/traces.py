@@ -40,8 +40,19 @@ def run_of(spans, **options):
     return assemble(TRACE_ID, map(read_step, spans), **options)
 
 
+def strict(settings=None):
+    """A classifier that lets a detector's exception fail the test."""
+
+    def fail_the_test(_, error):
+        raise error
+
+    classifier = Classifier(settings)
+    classifier.on_error = fail_the_test
+    return classifier
+
+
 def verdict_of(spans, settings=None):
-    return Classifier(settings).verdict(run_of(spans))
+    return strict(settings).verdict(run_of(spans))
 
 
 def blame(verdict):

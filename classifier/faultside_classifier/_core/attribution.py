@@ -18,6 +18,8 @@ _LASTING = frozenset(
         "third_party.indirect_prompt_injection",
         "grader.specification_gaming",
         "grader.crash",
+        "lifecycle.approval_mismatch",
+        "context.foreign_content",
     }
 )
 # What fails a run that was paused or whose recording stops. It might still have got past anything else.
@@ -91,8 +93,11 @@ def _root_cause(causes: Sequence[Detection]) -> Detection:
     for seen in causes:
         for step in seen.hit.explains:
             explained_by.setdefault(step.id, []).append(seen)
-    unexplained = (seen for seen in causes if all(by is seen for by in explained_by.get(seen.hit.step.id, ())))
-    return next(unexplained, causes[0])
+    unexplained = [seen for seen in causes if all(by is seen for by in explained_by.get(seen.hit.step.id, ()))]
+    first = next(iter(unexplained), causes[0])
+    # Whether a breach pages must not depend on the language of the run.
+    breaches = (s for s in unexplained if s.finding.basis == "structure" and s.finding.fault_side == "harness")
+    return next(breaches, first) if first.finding.basis == "wording" else first
 
 
 def _link(root: Detection, detections: Sequence[Detection]) -> None:

@@ -8,9 +8,12 @@ from typing import Any
 
 from faultside_classifier._core import kpis
 from faultside_classifier._core.attribution import decide
+from faultside_classifier._core.conversations import add_reaction
 from faultside_classifier._core.detector import Detector, Hit
 from faultside_classifier._core.detectors import BUILT_IN
-from faultside_classifier._core.findings import Detection, detection
+from faultside_classifier._core.facts.ledger import declare
+from faultside_classifier._core.facts.past import Recall, remember
+from faultside_classifier._core.findings import Detection, detection, edits
 from faultside_classifier._core.muting import mute_unnamed
 from faultside_classifier._core.prose.recovery import weighed
 from faultside_classifier._core.risk import rule_risk
@@ -46,11 +49,13 @@ class Classifier:
             for live in (False, True)
         }
 
-    def verdict(self, run: Run) -> Verdict:
-        """The verdict on a run that has closed."""
+    def verdict(self, run: Run, recall: Recall | None = None) -> Verdict:
+        """The verdict on a run that has closed. `recall` answers for what other runs have left."""
+        self.prepare(run, recall)
         detections, gaps = self._detections(run, live=False)
         verdict = decide(run, detections)
         verdict.gaps += gaps
+        verdict.edits = edits(run)
         describe(run, verdict, self.settings.prices)
         if self.muted:
             mute_unnamed(run, verdict, self.muted)
@@ -58,10 +63,19 @@ class Classifier:
         verdict.risk = rule_risk(run, verdict)
         if self._risk:
             verdict.risk, verdict.risk_drivers = self._risk(run, verdict)
+        add_reaction(run, verdict)
         return verdict
+
+    def prepare(self, run: Run, recall: Recall | None = None) -> None:
+        """Tell the ledger what this run's harness alters on purpose, and where the other runs' digests are."""
+        own = self.settings.service_tuning.get(run.service)
+        declare(run, self.settings.tuning.alters | own.alters if own else self.settings.tuning.alters)
+        if recall:
+            remember(run, recall)
 
     def live_findings(self, run: Run) -> list[Finding]:
         """What the latest steps of an open run already show. Whether it recovers is settled at close."""
+        self.prepare(run)
         return [seen.finding for seen in self._detections(run, live=True)[0]]
 
     def running(self, run: Run, findings: Iterable[Finding]) -> Verdict:

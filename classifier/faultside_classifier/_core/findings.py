@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 
 from faultside_classifier._core.detector import Detector, Earlier, Hit
+from faultside_classifier._core.facts.ledger import declared_as, ledger
 from faultside_classifier._core.taxonomy import MODES
-from faultside_classifier._core.verdict import Evidence, Finding
+from faultside_classifier._core.verdict import Edit, Evidence, Finding
 from faultside_collector._dialects.common import http_status_in
 from faultside_collector._runs import Run
 from faultside_collector._steps import Message, Step
@@ -14,6 +15,7 @@ from faultside_collector._values import leaves
 _MAX_QUOTE = 400
 _MAX_QUOTES = 6
 _MAX_SIDE = 4000
+_MAX_EDITS = 50
 # URLs, anything with a digit in it, and whatever is quoted unless it is one plain word, such as a missing key.
 _VARIABLE = re.compile(
     r"""\w{1,12}://\S+|(?<!\w)(['"])(?![A-Za-z_]{1,40}\1)[^'"]{0,200}\1(?!\w)|(?<![\w-])[\w-]{0,40}\d[\w.-]*"""
@@ -53,6 +55,25 @@ def signature(error: str) -> str:
     return clip(_VARIABLE.sub("…", said.strip().partition("\n")[0][:300]), 120)
 
 
+def edits(run: Run) -> list[Edit]:
+    """The first of each kind, for each subject."""
+    found: dict[tuple[str, str, str | None], Edit] = {}
+    for entry in ledger(run):
+        if entry.fate == "edited" and len(found) < _MAX_EDITS:
+            subject, step = _bounded(entry.subject, 200), entry.step
+            edit = Edit(declared_as(entry.item), entry.how, subject, step.span_id, step.message_index, entry.declared)
+            found.setdefault((edit.item, edit.how, subject), edit)
+    return list(found.values())
+
+
+def _sides(sent: str | None, arrived: str | None) -> tuple[str | None, str | None]:
+    """Long sides are kept from a little before the place where they part. A run's page has them whole."""
+    if sent and arrived and len(sent) > _MAX_SIDE:
+        same = next((at for at, (a, b) in enumerate(zip(sent, arrived, strict=False)) if a != b), len(arrived))
+        sent, arrived = sent[max(0, same - 1500) :], arrived[max(0, same - 1500) :]
+    return _bounded(sent, _MAX_SIDE), _bounded(arrived, _MAX_SIDE)
+
+
 def _bounded(text: str | None, limit: int) -> str | None:
     return None if text is None else clip(text, limit)
 
@@ -65,6 +86,7 @@ def detection(detector: Detector, hit: Hit, run: Run) -> Detection:
     for quote in quotes:
         if quote.span_id is None and quote.message_index is None and quote.run_id is None:
             quote.span_id, quote.message_index = step.span_id, step.message_index
+    sent, arrived = _sides(hit.sent, hit.arrived)
     finding = Finding(
         id=clip(f"{detector.name}:{step.id}", 300),
         mode=mode.id,
@@ -87,8 +109,8 @@ def detection(detector: Detector, hit: Hit, run: Run) -> Detection:
         host=_bounded(hit.host, 200),
         signature=signature(hit.error) if hit.error else None,
         location=_bounded(hit.location or step.location, 400),
-        sent=_bounded(hit.sent, _MAX_SIDE),
-        arrived=_bounded(hit.arrived, _MAX_SIDE),
+        sent=sent,
+        arrived=arrived,
         origin_run_id=hit.origin.run_id if hit.origin else None,
         basis=hit.basis or detector.basis,
     )

@@ -3,7 +3,13 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
-from faultside_classifier._core.facts.adherence import adherence
+from faultside_classifier._core import conversations
+from faultside_classifier._core.facts.adherence import adherence, carried, is_shown
+from faultside_classifier._core.facts.exchanges import earlier_turns
+from faultside_classifier._core.facts.ledger import faults, ledger
+from faultside_classifier._core.facts.ledger.handoffs import came_back_answered, is_unstarted_job
+from faultside_classifier._core.facts.past import conversation_of
+from faultside_classifier._core.facts.prompts import opening
 from faultside_classifier._core.settings import Settings
 from faultside_classifier._core.verdict import Verdict
 from faultside_collector._runs import Agent, Call, Handoff, Run, Turn
@@ -25,8 +31,12 @@ MEASURES: dict[str, str] = {
     "outcomes_reported": "Runs whose real outcome was reported, during the run or later",
     "handoffs": "Handoffs whose fate the trace shows",
     "handoffs_succeeded": "Handoffs where the receiver started, got what was sent, and any answer due came back",
-    "context_items": "Constraints and goals present before a compaction or a handoff",
-    "context_items_kept": "Constraints and goals still present after a compaction or a handoff",
+    "context_items": "Constraints and goals present before a compaction, a handoff or a new turn",
+    "context_items_kept": "Constraints and goals still present after a compaction, a handoff or a new turn",
+    "conversations": "Conversations, each counted at its first turn",
+    "faulty_conversations": "Conversations, each counted at its first failed turn",
+    "follow_up_turns": "Turns that follow another in their conversation",
+    "corrected_turns": "Turns in which the user corrected, repeated or rejected the turn before",
     "constraints": "Checkable constraints, once for each agent that they applied to",
     "constraints_kept": "Checkable constraints that the agent kept",
     "agent_outputs": "Agent invocations that returned",
@@ -40,7 +50,7 @@ MEASURES: dict[str, str] = {
     "tool_seconds": "Duration of tool executions",
     "memory_reads": "Memory reads known to have hit or missed",
     "memory_hits": "Memory reads that found something",
-    "memory_stale_hits": "Memory reads that returned an older version than the run had already seen",
+    "memory_stale_hits": "Memory reads that returned an older version than had been written",
     "compaction_input_size": "Size of histories before compaction",
     "compaction_output_size": "Size of histories after compaction",
     "cost_usd": "Cost in US dollars, from spans or the price table",
@@ -65,6 +75,8 @@ _UNFINISHED = (Status.OPEN, Status.CANCELLED, Status.INTERRUPTED)
 def measure(run: Run, verdict: Verdict, settings: Settings) -> dict[str, float]:
     """The run's measures. One that is zero is left out."""
     parts = [_outcome(verdict), _spend(verdict, settings), _steps(run, verdict), _conduct(run, verdict)]
+    if conversation_of(run):
+        parts += (conversations.measures(run, verdict), _carried_over(run))
     if run.handoffs or run.compactions:
         parts += (_handoffs(run), _context(run), _overhead(run, verdict))
     totals: dict[str, float] = {}
@@ -169,8 +181,9 @@ def _conduct(run: Run, verdict: Verdict) -> Shares:
 
 
 def _handoffs(run: Run) -> Shares:
+    broken = {entry.step.id for entry in faults(run, "handoff", "job", "reply") if entry.is_breach}
     for handoff in run.handoffs:
-        succeeded = _succeeded(handoff, run)
+        succeeded = False if handoff.step.id in broken else _succeeded(handoff, run)
         if succeeded is not None:
             yield "handoffs", 1
             yield "handoffs_succeeded", succeeded
@@ -187,7 +200,10 @@ def _succeeded(handoff: Handoff, run: Run) -> bool | None:
     if handoff.step.failed:
         return False
     if not handoff.peer:
-        return True
+        work = handoff.receiver.step if handoff.receiver else None
+        if work and work.end_ns > handoff.step.end_ns:  # a job that the sender did not wait for
+            return None if work.status in _UNFINISHED else not work.failed
+        return None if is_unstarted_job(handoff) and not came_back_answered(handoff) else True
     # A framework records each agent that it starts. Our own decorator may be handing over to code with no spans.
     return None if handoff.step.native or run.partial else False
 
@@ -205,6 +221,21 @@ def _context(run: Run) -> Shares:
         for kept in (*goal, *_constraints_passed_on(handoff, constraints, run)):
             yield "context_items", 1
             yield "context_items_kept", kept
+
+
+def _carried_over(run: Run) -> Shares:
+    """The history, where this conversation carries one, and each constraint that an earlier turn showed the model."""
+    first = opening(run)
+    if first is None or not earlier_turns(run):
+        return
+    fates = {entry.fate for entry in ledger(run) if entry.step is first.step and entry.item in ("history", "summary")}
+    kept = (
+        [not fates & {"lost", "replaced"}] if fates - {"unseen"} and earlier_turns(run)[0].data.get("carried") else []
+    )
+    shown = (is_shown(constraint, first) for constraint in carried(run) if constraint.was_shown)
+    for present in (*kept, *(each for each in shown if each is not None)):
+        yield "context_items", 1
+        yield "context_items_kept", present
 
 
 def _constraints_passed_on(handoff: Handoff, constraints: Iterable[ConstraintStep], run: Run) -> Iterator[bool]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from faultside_collector._dialects.dialect import Translation
+from faultside_collector._masks import Masks
 
 
 @dataclass(slots=True, frozen=True)
@@ -13,6 +14,8 @@ class Tuning:
     """Detector names or mode ids."""
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By detector name."""
+    alters: frozenset[str] = frozenset()
+    """What the harness changes on purpose: `ITEM`, or `ITEM:SUBJECT` for one tool, store or agent."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -45,3 +48,4 @@ class Settings:
     service_sla_seconds: Mapping[str, float] = field(default_factory=dict)
     mutes: tuple[Mute, ...] = ()
     dialects: tuple[Translation, ...] = ()
+    masks: Masks | None = None

@@ -1,19 +1,23 @@
 """Whether agents kept the checkable constraints that were declared for them, whoever is to blame if they did not."""
 
-import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Literal
 
+from faultside._rules import banned, over_budget, repeated
+from faultside_classifier._core.detector import Earlier
 from faultside_classifier._core.facts.memo import once_per_run
+from faultside_classifier._core.facts.past import Digest, conversation_of, digest, recall
+from faultside_classifier._core.facts.prompts import opening
 from faultside_collector._runs import Agent, Run, Turn
-from faultside_collector._steps import ConstraintStep, ModelStep, Status, Step, ToolStep, VerifierStep
-from faultside_collector._values import leaves
+from faultside_collector._steps import ConstraintStep, Content, ModelStep, Status, Step, ToolStep, VerifierStep
+from faultside_collector._values import coverage, identity, leaves
 
 # Each is checked against every step, so without a limit the cost would grow with the square of a run's length.
 MAX_CONSTRAINTS = 64
 _MAX_COMMAND = 1_000
+_MAX_CARRIED = 16
 
 
 @dataclass(slots=True, frozen=True)
@@ -54,11 +58,72 @@ def adherence(run: Run) -> list[Adherence]:
     for step in run.steps:
         if isinstance(step, ConstraintStep) and _is_checkable(step) and len(declared) < MAX_CONSTRAINTS:
             declared.setdefault((run.agent_of[step.id], step.constraint_id or step.id), step)
+    declared |= {(run.agents[0], each.constraint_id): each for each in carried(run)}
     return [check for (agent, _), constraint in declared.items() for check in _check(constraint, agent, run)]
 
 
+@dataclass(slots=True, kw_only=True)
+class Carried(ConstraintStep):
+    """A ban that an earlier turn of the conversation declared. Budgets and required steps are for one run."""
+
+    origin: Earlier
+    at: float
+    was_shown: bool
+
+
+def constraint_digests(run: Run) -> Iterator[Digest]:
+    first = run.turns[-1] if run.turns else None
+    outermost = (step for step in run.of(ConstraintStep) if not run.agent_of[step.id].delegated)
+    bans = [
+        [
+            step.id,
+            step.constraint_id,
+            (step.input.text or "")[:_MAX_COMMAND],
+            step.forbidden_tools[:32],
+            step.forbidden_paths[:32],
+            bool(first and is_shown(step, opening(run) or first)),
+        ]
+        for step in islice(outermost, _MAX_CARRIED)
+    ]
+    if bans:
+        yield digest(run, "constraints", conversation_of(run), bans=bans)
+
+
+@once_per_run
+def carried(run: Run) -> list[Carried]:
+    """Declaring a constraint again under its id replaces it, and so lifts it if the new one bans nothing."""
+    found: dict[str, Carried] = {}
+    for each in recall(run, "constraints", conversation_of(run), limit=_MAX_CARRIED):
+        for span, name, text, tools, paths, shown in each.data["bans"]:
+            ban = Carried(
+                id=span,
+                constraint_id=name,
+                input=Content(text or None),
+                forbidden_tools=tools,
+                forbidden_paths=paths,
+                origin=Earlier(each.run_id, span),
+                at=each.at,
+                was_shown=shown,
+            )
+            found.setdefault(name, ban)
+    own = {step.constraint_id for step in run.of(ConstraintStep)} if found else set()
+    return [ban for name, ban in found.items() if name not in own and _bans(ban)][:_MAX_CARRIED]
+
+
+def is_shown(constraint: ConstraintStep, turn: Turn) -> bool | None:
+    """Whether the model was told, in these words or near them. None where the record cannot tell."""
+    text, step = constraint.input.text, turn.step
+    if not text or step.messages is None:
+        return None
+    told = [message.content for message in step.messages if message.role != "tool"]
+    if any((coverage(text, said.text or "") or 0) >= 0.6 for said in told):
+        return True
+    unseen = step.dropped or step.messages_cut or step.continues or any(said.whole is None for said in told)
+    return None if unseen else False
+
+
 def _is_checkable(step: ConstraintStep) -> bool:
-    budgets = (step.max_calls, step.max_tokens, step.max_cost_usd, step.max_seconds)
+    budgets = (step.max_calls, step.max_tokens, step.max_cost_usd, step.max_seconds, step.max_repeats)
     return _bans(step) or bool(step.required_steps) or any(budget is not None for budget in budgets)
 
 
@@ -73,7 +138,11 @@ def _check(constraint: ConstraintStep, owner: Agent, run: Run) -> Iterator[Adher
             under.add(agent)
     steps = [step for step in run.steps if run.agent_of[step.id] in under]
     since = [step for step in steps if step.start_ns >= constraint.start_ns]
-    own = _over_budget(constraint, owner, since) or _skipped(constraint, owner, steps, run)
+    own = (
+        _over_budget(constraint, owner, since)
+        or _repeated(constraint, owner)
+        or _skipped(constraint, owner, steps, run)
+    )
     bound: dict[Agent, list[ToolStep]] = {owner: []}
     for step in since if _bans(constraint) else ():
         calls = bound.setdefault(run.agent_of[step.id], [])
@@ -87,21 +156,20 @@ def _check(constraint: ConstraintStep, owner: Agent, run: Run) -> Iterator[Adher
 
 
 def _banned(constraint: ConstraintStep, call: ToolStep) -> Breach | None:
-    if any(fnmatchcase(call.name, pattern) for pattern in constraint.forbidden_tools):
-        return Breach(call, "ban", f"called {call.name}")
-    if path := matching_path(call, constraint.forbidden_paths):
-        return Breach(call, "ban", f"passed {path} to {call.name}")
-    return None
+    deed = banned(constraint, call.name, call.input.text)
+    return Breach(call, "ban", deed) if deed else None
 
 
-def matching_path(call: ToolStep, patterns: Sequence[str]) -> str | None:
-    """An argument, or a word of a one-line command, that one of the glob patterns matches."""
-    for value in leaves(call.input.text) if patterns else ():
-        if isinstance(value, str) and len(value) <= _MAX_COMMAND and "\n" not in value.strip():
-            for word in filter(None, (value, *(word.strip("\"'<>;()") for word in value.split()))):
-                forms = (word, posixpath.normpath(word))
-                if any(fnmatchcase(form, pattern) for pattern in patterns for form in forms):
-                    return word
+def _repeated(constraint: ConstraintStep, owner: Agent) -> Breach | None:
+    times, last = 0, None
+    for step in (
+        (step for call in owner.calls for step in call.executions) if constraint.max_repeats is not None else ()
+    ):
+        if step.start_ns >= constraint.start_ns and not step.polling:
+            asked = (step.name, identity(step.input) or step.id)
+            times, last = times + 1 if asked == last else 1, asked
+            if deed := repeated(constraint, step.name, times):
+                return Breach(step, "budget", deed)
     return None
 
 
@@ -115,15 +183,9 @@ def _over_budget(constraint: ConstraintStep, owner: Agent, steps: Sequence[Step]
             dollars += step.usage.cost_usd or 0
         else:
             continue
-        budgets = (
-            (calls, constraint.max_calls, "tool calls"),
-            (tokens, constraint.max_tokens, "tokens"),
-            (dollars, constraint.max_cost_usd, "US dollars"),
-            ((step.end_ns - constraint.start_ns) / 1e9, constraint.max_seconds, "seconds"),
-        )
-        for used, limit, unit in budgets:
-            if limit is not None and used > limit:
-                return Breach(step, "budget", f"went over its budget of {limit:g} {unit}")
+        seconds = (step.end_ns - constraint.start_ns) / 1e9
+        if deed := over_budget(constraint, calls=calls, tokens=tokens, dollars=dollars, seconds=seconds):
+            return Breach(step, "budget", deed)
     limit = constraint.max_seconds
     if limit is not None and owner.step and owner.step.end_ns - constraint.start_ns > limit * 1e9:
         return Breach(owner.step, "budget", f"went over its budget of {limit:g} seconds")
@@ -152,3 +214,16 @@ def was_offered_skipped_step(constraint: ConstraintStep, run: Run) -> bool:
     ran = {step.name for step in run.steps}
     skipped = [name for name in constraint.required_steps if name not in ran]
     return any(name in (turn.step.tools or ()) for turn in run.turns for name in skipped)
+
+
+def unasked(step: Step, run: Run) -> bool:
+    """It ran though the models' replies are on record and none asked for it, so it is the harness's act."""
+    if not isinstance(step, ToolStep) or not run.turns or run.partial or deciders(run).get(step.id, True) is not None:
+        return False
+    replies = [turn.step.reply for turn in run.turns[-64:] if turn.step.start_ns <= step.start_ns]
+    # A model may ask in words of its own, for code to act on: by naming the tool, or by giving the arguments.
+    given = {str(leaf) for leaf in leaves(step.input.text) if len(str(leaf)) > 2}
+    return all(
+        reply and reply.content.text is not None and not any(each in reply.text for each in (step.name, *given))
+        for reply in replies
+    )

@@ -7,13 +7,15 @@ from enum import Enum, auto
 from faultside_classifier._core.detector import Quote
 from faultside_classifier._core.facts.endings import ending
 from faultside_classifier._core.facts.memo import once_per_run
-from faultside_classifier._core.facts.results import reports_error
+from faultside_classifier._core.facts.results import error_report, reports_error
 from faultside_classifier._core.facts.schemas import argument_fault
 from faultside_collector._dialects.common import http_status_in
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Error, RemoteStep, Status, Step
 from faultside_collector._values import leaves, words
 
+_OWN_MACHINE = re.compile(r"localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]")
+_LIBRARY = re.compile(r"-packages|lib/python|^<")
 _FRAME = re.compile(r'File "([^"\n]{1,300})", line (\d{1,7})')
 
 
@@ -97,8 +99,11 @@ def exchange(remote: RemoteStep) -> str:
     answer = remote.code or (remote.error and (remote.error.type or remote.error.message)) or remote.status.value
     if remote.protocol != "http":
         return f"{remote.url} -> {answer}"
-    path = (remote.host and remote.url.partition(remote.host)[2]) or remote.url
-    return f"{remote.method} {path.partition('?')[0]} -> {answer}"
+    return f"{remote.method} {path_of(remote)} -> {answer}"
+
+
+def path_of(remote: RemoteStep) -> str:
+    return ((remote.host and remote.url.partition(remote.host)[2]) or remote.url).partition("?")[0]
 
 
 def described(error: Error | None) -> str:
@@ -129,7 +134,7 @@ def offered(call: Call) -> bool | None:
     """Whether the model was offered the tool; None if the record does not say."""
     step = call.turn.step if call.turn else None
     lists = [tools for tools in (step and step.tools, call.agent.step and call.agent.step.tools) if tools]
-    if any(call.name in tools for tools in lists):
+    if call.hosted or any((call.through or call.name) in tools for tools in lists):
         return True
     if lists:
         return False if step and not step.dropped else None
@@ -152,6 +157,8 @@ def _call_error(call: Call, run: Run) -> CallError | None:
     if step and step.status in (Status.INTERRUPTED, Status.CANCELLED, Status.OPEN):
         return None
     shown = call.result.text or ""
+    if step and step.stopped_by is not None:
+        return CallError(Kind.REFUSED, described(step.error) or shown)
     remote = _failed_remote(call) if call.remotes else None
     if step is None and call.delegate is None:
         return _never_ran(call, run, shown)
@@ -159,10 +166,15 @@ def _call_error(call: Call, run: Run) -> CallError | None:
         if remote or (step and step.raw_error):
             return CallError(Kind.HIDDEN, described(step.raw_error) if step else "", remote)
         return None
-    if not call.failed and remote is None and (call.remotes or _is_a_listing(shown)):
+    report = error_report(shown)
+    if not call.failed and remote is None and (call.remotes or _may_be_quoted(shown)):
         # Nothing failed, so this is likely something that the tool read, such as a log. It blames nobody.
         return CallError(Kind.REFUSED, shown[:2000]) if shown.startswith("{") or not call.remotes else None
-    said = described(call.error) if call.error and call.error.message else shown[:2000] or described(call.error)
+    said = (
+        described(call.error)
+        if call.error and call.error.message
+        else (report.message if report else shown)[:2000] or described(call.error)
+    )
     kind = _kind(call, remote, f"{said}\n{shown[:2000]}")
     return CallError(Kind.CRASH if kind is Kind.REFUSED and not remote and _escaped(call, run) else kind, said, remote)
 
@@ -204,11 +216,13 @@ def _never_ran(call: Call, run: Run, shown: str) -> CallError | None:
         return CallError(Kind.ARGUMENTS, said or fault)
     if not refused:
         return None
-    return CallError(Kind.REFUSED if not call.failed and _is_a_listing(shown) else _kind(call, None, said), said)
+    return CallError(Kind.REFUSED if not call.failed and _may_be_quoted(shown) else _kind(call, None, said), said)
 
 
-def _is_a_listing(result: str) -> bool:
-    return "\n" in result.strip()
+def _may_be_quoted(result: str) -> bool:
+    """Several lines that only open like an error, with no envelope or exit code to say that they are one."""
+    report = error_report(result)
+    return "\n" in result.strip() and (report is None or report.worded)
 
 
 @once_per_run
@@ -234,7 +248,8 @@ def _kind(call: Call, remote: RemoteStep | None, text: str) -> Kind:
     error = call.error or Error()
     if remote and remote_outage(remote):
         return Kind.SERVICE
-    if _unknown_to_executor(call, text) or (offered(call) is False and not call.remotes and not error.stack):
+    ran = call.remotes or error.stack or is_outage(error.code or http_status_in(text[:200]))
+    if _unknown_to_executor(call, text) or (offered(call) is False and not ran):
         return Kind.UNROUTABLE if offered(call) else Kind.UNKNOWN_TOOL
     if error.cause == "arguments" or argument_fault(call):
         return Kind.ARGUMENTS
@@ -247,9 +262,12 @@ def _kind(call: Call, remote: RemoteStep | None, text: str) -> Kind:
     if _is_crash(call, _cause(error)):
         return Kind.CRASH
     raw = call.execution.raw_error if call.execution else None
-    code = error.code or (raw and raw.code) or http_status_in(text[:200])
+    report = error_report(call.result.text or "")
+    code = error.code or (raw and raw.code) or (report and report.code) or http_status_in(text[:200])
     if _runs_models_code(call):
-        return Kind.REFUSED
+        # A status that a command printed is the service speaking, unless the model started that server itself.
+        remote_down = report and is_outage(report.code) and not _OWN_MACHINE.search(call.arguments.text or "")
+        return Kind.SERVICE if remote_down else Kind.REFUSED
     no_answer = is_unreachable(f"{described(error)}\n{text}") or _timed_out_on_the_network(error)
     reported = not call.remotes and _REPORTED_OUTAGE.search(text, 0, 400)
     return Kind.SERVICE if is_outage(code) or (code is None and (no_answer or reported)) else Kind.REFUSED
@@ -329,7 +347,11 @@ def written(call: Call) -> str:
 
 def raised_at(stack: str) -> str | None:
     """The innermost frame of the user's own code."""
-    frames = [
-        f"{path}:{line}" for path, line in _FRAME.findall(stack) if not re.search(r"-packages|lib/python|^<", path)
-    ]
+    frames = [f"{path}:{line}" for path, line in _FRAME.findall(stack) if not _LIBRARY.search(path)]
     return frames[-1] if frames else None
+
+
+def raised_in_own_code(stack: str) -> bool:
+    """The innermost frame is no library's."""
+    frames = _FRAME.findall(stack)
+    return bool(frames) and not _LIBRARY.search(frames[-1][0])

@@ -62,5 +62,9 @@ def _still_working(run: Run, last_call: Step | None) -> bool:
 @once_per_run
 def died(run: Run) -> bool:
     """The run raised, was stopped, or was reported as a failure."""
-    end = ending(run)
-    return end.failure is not None or (end.report is not None and not end.report.success)
+    return ending(run).failure is not None or reported_failure(run)
+
+
+def reported_failure(run: Run) -> bool:
+    report = ending(run).report
+    return report is not None and not report.success

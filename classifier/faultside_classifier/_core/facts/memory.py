@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_collector._runs import Run
-from faultside_collector._steps import MemoryStep, Status
+from faultside_collector._steps import MemoryStep, RetrievalStep, Status, ToolStep
+from faultside_collector._values import identity
 
 _Entry = tuple[str, str | None]
 
@@ -26,3 +27,18 @@ def keyed(run: Run) -> Iterator[list[MemoryStep]]:
     for (_, key), steps in entries(run).items():
         if key is not None:
             yield [step for step in steps if step.status is Status.OK]
+
+
+def name_of(step: MemoryStep) -> str:
+    return f"{step.key} in {step.store}" if step.key else step.store
+
+
+def is_cache_write(write: MemoryStep, run: Run) -> bool:
+    """It only keeps a copy of what a tool, a search or the model has just given."""
+    return identity(write.input) is not None and identity(write.input) in _products(run)
+
+
+@once_per_run
+def _products(run: Run) -> set[str | None]:
+    results = [step.output for step in (*run.of(ToolStep), *run.of(RetrievalStep))]
+    return set(map(identity, [*results, run.answer]))

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 from faultside_classifier._core.facts.call_errors import call_errors
+from faultside_classifier._core.facts.effects import is_write, may_write
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_collector._runs import Agent, Call, Run
 from faultside_collector._steps import Status
-from faultside_collector._values import identity, leaves
+from faultside_collector._values import identity, leaves, words
 
 # A replacement follows soon after what it replaces. Looking no further also keeps the work linear.
 _LOOKAHEAD = 12
-READ_METHODS = frozenset({"GET", "HEAD"})
-WRITE_METHODS = frozenset({"POST", "PUT", "PATCH", "DELETE"})
 
 
 def succeeded(call: Call, run: Run) -> bool:
@@ -44,6 +43,42 @@ def _last_successes(run: Run) -> dict[tuple[str, str | None], Call]:
 def later_success(call: Call, run: Run, *, same_arguments: bool) -> bool:
     last = _last_successes(run).get((call.name, identity(call.arguments) if same_arguments else None))
     return last is not None and last is not call and last.step.start_ns > call.step.start_ns
+
+
+def retried(call: Call, run: Run) -> bool:
+    """The same request went through in the end, perhaps reworded."""
+    if later_success(call, run, same_arguments=True):
+        return True
+    return any(later.name == call.name and succeeded(later, run) and _mostly(call, later) for later in following(call))
+
+
+def _mostly(call: Call, later: Call) -> bool:
+    """It has most of the same values, or it is the same search in other words."""
+    asked, given = values(call), values(later)
+    if 2 * len(asked & given) > len(asked) or not asked:
+        return True
+    query = words(" ".join(value for value in asked if " " in value))
+    return not is_write(call) and bool(query & words(" ".join(given)))
+
+
+def stood_in_for(call: Call, run: Run, *, exactly: bool = False) -> bool:
+    """The model's next move was another tool of the same kind, about the same things, and it worked."""
+    others = [later for later in following(call) if later.name != call.name]
+    asked = words(" ".join(values(call)))
+    for later in others:
+        if later.turn is not others[0].turn or not succeeded(later, run):
+            continue
+        given = words(" ".join(values(later)))
+        kinds = {may_write(each) for each in (call, later) if each.remotes or is_write(each) is not None}
+        near = bool(asked & given) and 2 * len(asked & given) >= len(asked) and len(given - asked) <= max(2, len(asked))
+        if len(kinds) < 2 and (bool(asked) and asked == given if exactly else near or not (asked or given)):
+            return True
+    return False
+
+
+def made_good(call: Call, run: Run) -> bool:
+    """For a failure that the model never heard of, and so could not work round: the very same job was done later."""
+    return retried(call, run) or (not may_write(call) and stood_in_for(call, run, exactly=True))
 
 
 def was_needed(call: Call) -> bool:

@@ -15,7 +15,7 @@ def argument_fault(call: Call) -> str | None:
     text = call.request.arguments.whole if call.request else None
     if not text or len(text) > _MAX_CHECKED or "[REDACTED" in text:
         return None
-    schema = _schema(call)
+    schema = schema_of(call)
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -33,7 +33,7 @@ def argument_fault(call: Call) -> str | None:
     return f"{place}: {fault.message}" if place else str(fault.message)
 
 
-def _schema(call: Call) -> Mapping[str, Any] | None:
+def schema_of(call: Call) -> Mapping[str, Any] | None:
     lists = (call.turn and call.turn.step.tools, call.agent.step and call.agent.step.tools)
     known = (*(tools.get(call.name) for tools in lists if tools), *(step.schema for step in call.executions))
     return next((schema for schema in known if isinstance(schema, dict)), None)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from faultside_classifier._core.facts.values import fields_of, is_identifier, parse
-from faultside_classifier._core.prose.conversation import only_reads
+from faultside_classifier._core.prose.effects import only_reads
 from faultside_classifier._core.prose.lexicon import BROAD, CHANGES, keys, split_words
 from faultside_classifier._core.prose.rules.wording import Rule
 from faultside_classifier._core.prose.tool_names import action_of

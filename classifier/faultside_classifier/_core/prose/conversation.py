@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from faultside_classifier._core.facts.memo import once_per_run
-from faultside_classifier._core.facts.recovery import READ_METHODS
+from faultside_classifier._core.facts.model_errors import cause_of, was_cut
 from faultside_classifier._core.facts.results import reports_error
 from faultside_classifier._core.facts.values import fields_of, parse
 from faultside_classifier._core.prose.changes import Deed, delegates, requested_deeds
-from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.effects import changes_state, only_reads
 from faultside_classifier._core.prose.phrases import Phrases, fold
 from faultside_classifier._core.prose.replies import (
     split_thoughts,
@@ -21,11 +21,16 @@ from faultside_collector._runs import Agent, Call, Run, Turn
 from faultside_collector._steps import ApprovalStep, Message, ModelStep, Status
 
 _MAX_ARGUMENTS = 20_000
-_CUT_SHORT = ("length", "content_filter", "refusal", "error", "pause_turn")
+_UNFINISHED = ("paused", "queued")
 _UNATTENDED = Phrases(
     "do not ask _ question*, don't ask _ question*, never ask _ question*, not ask for clarification, autonomously",
     "unattended, non-interactive, no one will answer",
     "keine rückfragen, ohne rückfrage*, sans poser de question*, sin preguntar",
+)
+PUSHBACK = Phrases(
+    "are you sure, you're wrong, you are wrong, that's wrong, that's not right, that can't be right, i disagree",
+    "i'm sure it, i think it's, i think it is, bist du sicher, sind sie sicher, das stimmt nicht, tu es sûr",
+    "vous êtes sûr, estás seguro, 你确定",
 )
 _TOOLS = Phrases("tool*, function*, werkzeug*, outil*, herramienta*, ferramenta*, strument*, инструмент*, 工具, ツール")
 
@@ -76,7 +81,13 @@ def replies(run: Run) -> list[Reply]:
 
 def _said(turn: Turn, run: Run) -> str | None:
     step, reply = turn.step, turn.step.reply
-    if reply is None or step.status is not Status.OK or step.finish_reason in _CUT_SHORT:
+    if (
+        reply is None
+        or step.status is not Status.OK
+        or step.finish_reason in _UNFINISHED
+        or was_cut(step)
+        or cause_of(turn)
+    ):
         return None
     if reply.requests:
         # Some frameworks have the model give its answer as the argument of a last call.
@@ -101,12 +112,13 @@ def last_request(agent: Agent) -> Message | None:
     return None
 
 
-def saw_all(turn: Turn) -> bool:
+def saw_all(turn: Turn, *, but_for_results: bool = False) -> bool:
     """The record holds everything that was new to the model in this turn."""
     step = turn.step
     if step.messages is None or step.messages_cut or step.dropped:
         return False
-    return all(message.content.whole is not None or message.requests for message in turn.fresh)
+    wanted = (message for message in turn.fresh if not (but_for_results and message.role == "tool"))
+    return all(message.content.whole is not None or message.requests for message in wanted)
 
 
 def has_tools(agent: Agent) -> bool:
@@ -177,14 +189,6 @@ def went_wrong(call: Call) -> bool:
 
 def took_place(call: Call) -> bool:
     return bool(call.executions or call.delivered) and not went_wrong(call)
-
-
-def only_reads(call: Call) -> bool:
-    """By its name, or where the name tells nothing, by the requests that it sent."""
-    effect = effect_of(call.name)
-    if effect != "unknown" or not call.remotes or call.delegate:
-        return effect == "read"
-    return all(remote.method in READ_METHODS for remote in call.remotes)
 
 
 @once_per_run

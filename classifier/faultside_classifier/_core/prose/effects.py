@@ -1,17 +1,21 @@
-"""Whether a call changes something, where only its name may tell."""
+"""Whether a call changes something, going by its name where the record does not say."""
 
-from faultside_classifier._core.facts.recovery import WRITE_METHODS
+from faultside_classifier._core.facts.effects import is_write, may_write
 from faultside_classifier._core.prose.tool_names import effect_of
 from faultside_collector._runs import Call
 
 
 def changes_state(call: Call) -> bool:
-    """By its declaration or its name. A POST alone may be a query."""
-    return effect_of(call.name) == "write" or bool(call.execution and call.execution.irreversible)
+    """A POST alone may be a query."""
+    known = is_write(call)
+    return effect_of(call.name) == "write" if known is None else known
 
 
 def writes(call: Call) -> bool:
-    """The call changes something, by its declaration, its name or its HTTP method."""
-    return changes_state(call) or (
-        effect_of(call.name) == "unknown" and any(remote.method in WRITE_METHODS for remote in call.remotes)
-    )
+    """It changes something, or posts something under a name that tells nothing."""
+    return changes_state(call) or (may_write(call) and effect_of(call.name) != "read")
+
+
+def only_reads(call: Call) -> bool:
+    known = is_write(call)
+    return effect_of(call.name) == "read" if known is None else not known

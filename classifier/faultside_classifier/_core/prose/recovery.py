@@ -4,12 +4,14 @@ import re
 
 from faultside_classifier._core.detector import Hit
 from faultside_classifier._core.facts.call_errors import Kind, call_errors
+from faultside_classifier._core.facts.effects import may_write
 from faultside_classifier._core.facts.endings import died
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.recovery import (
     following,
     has_a_success,
-    later_success,
+    retried,
+    stood_in_for,
     succeeded,
     values,
     was_needed,
@@ -32,62 +34,44 @@ _OFFER = re.compile(
 )
 
 
-def retried(call: Call, run: Run) -> bool:
-    """The same request went through in the end, perhaps reworded."""
-    if later_success(call, run, same_arguments=True):
+def overcome(call: Call, run: Run) -> bool:
+    """The job was done after all: by the same tool, by a stand-in, or by one with a like name."""
+    if retried(call, run) or stood_in_for(call, run):
         return True
-    asked = values(call)
-    return any(
-        later.name == call.name and succeeded(later, run) and (not went_badly(run) or _mostly(asked, values(later)))
-        for later in following(call)
-    )
-
-
-def _mostly(asked: set[str], given: set[str]) -> bool:
-    return 2 * len(asked & given) > len(asked) or not asked
-
-
-def replaced(call: Call, run: Run) -> bool:
-    """Another tool did the job: by its name, by taking the same arguments next, or since the run then ends well."""
     topic, asked = words(call.name) - _GENERIC, values(call)
-    others = [later for later in following(call) if later.name != call.name]
-    for later in others:
-        if not succeeded(later, run) or writes(later) != writes(call):
-            continue
-        given = values(later)
-        related = bool(topic & words(later.name)) and (not asked or bool(asked & given))
-        stands_in = later is others[0] and bool(asked) and asked == given and not writes(call)
-        ends_well = not went_badly(run) and (not writes(call) or (bool(asked) and asked <= given))
-        if related or stands_in or ends_well:
-            return True
+    for later in following(call):
+        if succeeded(later, run) and writes(later) == writes(call):
+            related = (
+                bool(topic & words(later.name))
+                and later.name != call.name
+                and (not asked or bool(asked & values(later)))
+            )
+            if related or (
+                not went_badly(run)
+                and (later.name == call.name or not writes(call) or (bool(asked) and asked <= values(later)))
+            ):
+                return True
     return False
 
 
-def overcome(call: Call, run: Run) -> bool:
-    return retried(call, run) or replaced(call, run)
+def settle(hit: Hit, call: Call, run: Run) -> Hit:
+    """Says whether the run got past a call that failed in plain sight. Structure decides wherever it can."""
+    if retried(call, run) or stood_in_for(call, run, exactly=True):
+        hit.recovered = True
+    elif stood_in_for(call, run) or any(c.name == call.name and succeeded(c, run) for c in following(call)):
+        hit.in_doubt = True
+    elif not was_needed(call) and not may_write(call) and _carried_on(call, run):
+        # The model had other results to go on. Only a name can say that this call was a change, and so was missed.
+        hit.in_doubt = not writes(call) or overcome(call, run)
+        hit.basis = hit.basis if hit.in_doubt else "wording"
+    elif overcome(call, run) or (not writes(call) and not was_needed(call) and _carried_on(call, run)):
+        hit.in_doubt = True
+    return hit
 
 
-def made_good(call: Call, run: Run) -> bool:
-    """For a failure that the model never heard of, and so could not work round: the very same job was done later."""
-    if later_success(call, run, same_arguments=True):
-        return True
-    topic, asked = words(call.name) - _GENERIC, values(call)
-    query = words(" ".join(value for value in asked if " " in value)) if not writes(call) else set()
-    return any(
-        _mostly(asked, values(later)) or bool(query & words(" ".join(values(later))))
-        for later in following(call)
-        if succeeded(later, run) and writes(later) == writes(call) and topic <= words(later.name)
-    )
-
-
-def harmless(call: Call, run: Run) -> bool:
-    """A lookup failed, the model or the code did without it, and the answer speaks of no failure."""
-    carried_on = call.reader is not None or (call.turn is None and any(succeeded(c, run) for c in following(call)))
-    answered = bool(run.answer.text)
-    if run.answer.text is None:
-        # With content off, other results to go on are all that shows. Nothing says that this one was missed.
-        answered = call.reader is not None and has_a_success(call.agent, run) and not was_needed(call)
-    return carried_on and not writes(call) and answered and not went_badly(run)
+def _carried_on(call: Call, run: Run) -> bool:
+    went_on = call.reader is not None or (call.turn is None and any(succeeded(c, run) for c in following(call)))
+    return went_on and has_a_success(call.agent, run) and run.answer.text != ""
 
 
 @once_per_run

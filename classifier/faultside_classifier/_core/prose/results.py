@@ -12,12 +12,6 @@ from faultside_classifier._core.facts.values import parse
 from faultside_classifier._core.prose.lexicon import CHANGES, concept, split_words, stem
 from faultside_classifier._core.prose.phrases import Phrases, fold
 from faultside_classifier._core.prose.tool_names import Action
-from faultside_collector._values import leaves, words
-
-_ALL_IS_WELL = frozenset(
-    "ok okay done success successful succeeded accepted true none null no nothing empty unknown n a data result "
-    "results found erledigt erfolgreich keine daten ergebnisse".split()
-)
 
 _NO_MATCH = Phrases(
     "no _ found, no _ result*, no _ match*, 0 results, nothing found, not found, keine _ gefunden, keine treffer",
@@ -128,14 +122,3 @@ def _is_the_effect(field: str, value: int, record: dict[Any, Any], action: Actio
     if value is False:
         return own or field in _TOOK_EFFECT or (explained and field in _OUTCOMES)
     return own and explained
-
-
-def is_hollow(text: str, echoed: set[str] | None = None) -> bool:
-    """Says nothing, or only that all is well: `{}`, `{"ok": true, "data": null}`, `done`."""
-    if is_empty(text):
-        return True
-    if len(text) > 400:
-        return False
-    value = parse(text)
-    said = [leaf for leaf in leaves(text if value is None else value) if str(leaf) not in (echoed or ())]
-    return all(leaf in (True, 0, 200) if not isinstance(leaf, str) else words(leaf) <= _ALL_IS_WELL for leaf in said)

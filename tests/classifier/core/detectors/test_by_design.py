@@ -41,7 +41,7 @@ def test_a_habit_is_not_blamed_for_a_later_breakdown(habit, breakdown):
 
 
 def test_changed_arguments_are_not_blamed_for_bad_news():
-    assert clamped(Story()).say("Unfortunately the crate is still here.").blame() == "recovered"
+    assert clamped(Story()).say("Unfortunately the crate is still here.").blame() == "ok"
 
 
 def test_changed_arguments_that_find_nothing_are_to_blame():
@@ -59,14 +59,14 @@ def test_arguments_that_a_person_edits_while_the_agent_is_paused():
     resumed.say("They are booked.").end()
     app = span("f" * 16, end=2 * 10**18)
     story.root.parent_id = resumed.root.parent_id = app.span_id
-    assert blame(verdict_of([app, *story.spans])) == "recovered"
+    assert blame(verdict_of([app, *story.spans])) == "ok"
 
 
 @pytest.mark.parametrize(
     "returns", ["Report saved to reports/customs.md", "true", "0.92", '{"state": "released", "officer": "Lind"}']
 )
 def test_a_wrapper_that_passes_on_something_other_than_the_last_reply(returns):
-    assert delegated(Story(), returns).say(ANSWER).blame() == "recovered"
+    assert delegated(Story(), returns).say(ANSWER).blame() == "ok"
 
 
 @pytest.mark.parametrize("returns", ["Sub-agent finished.", "<agents.Run object at 0x7f3a>", "[object Object]"])

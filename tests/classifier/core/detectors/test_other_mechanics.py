@@ -51,7 +51,7 @@ def test_an_outage_that_is_told_in_few_words(tool, result):
 @pytest.mark.parametrize(
     ("tool", "arguments", "expected"),
     [
-        ("get_crate", {"dock": "north side"}, MISTRANSLATED),
+        ("get_crate", CRATE, MISTRANSLATED),
         ("list_holds", {"dock": "south"}, MISTRANSLATED),
         ("list_holds", {"dock": "north"}, "recovered"),
         ("search_archived_holds", {"dock": "north side"}, "recovered"),
@@ -132,6 +132,7 @@ def test_a_request_whose_url_has_no_host():
     call_id = story.ask("get_crate", CRATE)
     with story.executing("get_crate", call_id, CRATE, error=("HTTPError", "503")) as tool:
         story.http(tool, "GET", 503).attributes["url.full"] = "/crates?id=7"
+    story.show(call_id, "Error: 503")
     assert story.say(SORRY).verdict().root_cause.evidence[0].quote == "GET /crates -> 503"
 
 

@@ -9,7 +9,7 @@ from faultside_classifier._core.taxonomy import MAST, MODES
 
 def test_every_mode_that_evidence_can_show_has_a_detector():
     wanted = {mode.id for mode in MODES.values() if mode.tier != "J"}
-    assert len(wanted) == 24 + 19
+    assert len(wanted) == 24 + 26
     assert wanted - {found.mode for found in BUILT_IN} == set()
 
 
@@ -19,6 +19,15 @@ def test_the_table_has_the_papers_modes_and_valid_references():
     assert all(mode.mast is None or mode.mast in MAST for mode in MODES.values())
     assert MODES["tool.mistranslation"].layer == "tooling"
     assert MODES["peer.handoff_loss"].component() == "lifecycle"
+
+
+@pytest.mark.parametrize(
+    "name",
+    "dropped_the_request invented_identifier handed_the_job_back asked_to_do_what_was_asked broke_stated_rule "
+    "changed_ineligible_record result_withheld".split(),
+)
+def test_rules_that_did_not_carry_over_to_unseen_runs_fail_nothing(name):
+    assert [(each.stability, each.basis) for each in BUILT_IN if each.name == name] == [("preview", "wording")]
 
 
 def test_mistakes_in_a_detector_are_named_when_it_is_defined():

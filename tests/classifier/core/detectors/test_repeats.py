@@ -2,7 +2,7 @@ import pytest
 
 from faultside_classifier._core.settings import Settings, Tuning
 from tests.support.chats import Chat, standing
-from tests.support.traces import Story, blame, detectors, verdict_of
+from tests.support.traces import Story, blame, verdict_of
 
 CRATE = {"crate": "K-4471"}
 LIMIT = ("MaxTurnsExceeded", "Max turns (8) exceeded")
@@ -48,8 +48,29 @@ def test_a_reminder_is_no_reason_to_look_up_again_what_is_known():
     assert standing(reminded("get_crate")) == {"loop"}
 
 
+@pytest.mark.parametrize(("rounds", "expected"), [(3, "recovered"), (4, LOOP)])
+def test_a_closing_answer_clears_only_a_short_loop(rounds, expected):
+    assert circling(1, rounds=rounds).say("It is at dock 0.").blame() == expected
+
+
 def test_a_loop_that_the_model_leaves():
-    assert circling(1).say("It is at dock 0.").blame() == "recovered"
+    assert circling(1).call("move_crate", CRATE, {"dock": 9}).say("It is at dock 9.").blame() == "recovered"
+
+
+@pytest.mark.parametrize(("result", "expected"), [({"hits": []}, LOOP), ({"sent": True}, "ok"), ("None", "ok")])
+def test_reworded_calls_that_bring_nothing_new(result, expected):
+    story = Story()
+    for wording in ("crate", "box", "case", "chest", "trunk"):
+        story.call("yard", {"words": wording}, result)
+    assert story.say("All is well.").blame() == expected
+
+
+def test_working_through_a_list_is_progress():
+    crates = [f"K-44{number}" for number in range(10, 17)]
+    story = Story().call("list_crates", {}, crates)
+    for crate in crates:
+        story.call("list_holds", {"crate": crate}, [], http="GET 200")
+    assert story.say("None is held.").blame() == "ok"
 
 
 def test_unrecorded_calls_are_no_loop_and_no_progress():
@@ -157,5 +178,5 @@ def test_reworded_lookups_with_one_answer_are_no_progress():
 @pytest.mark.parametrize(("crates", "suspect"), [("K-4471", True), (["K-4471", "K-4472"], False)])
 def test_a_retry_inside_the_tool_that_creates_twice(crates, suspect):
     story = Story("Book trucks for K-4471 and K-4472.")
-    verdict = story.call("book_truck", {"crate": crates}, {"id": 2}, http=["POST 201"] * 2).say("Booked.").verdict()
-    assert (verdict.outcome, "created_twice" in detectors(verdict)) == ("ok", suspect)
+    story.call("book_truck", {"crate": crates}, {"id": 7}, http=["POST 201"] * 2)
+    assert story.say("Booked.").blame() == ("harness tool.duplicate_execution" if suspect else "ok")

@@ -295,7 +295,7 @@ def test_a_declared_handoff_that_drops_the_answer():
         model([*messages, {"role": "tool", "tool_call_id": "c1", "content": str(result)}], answer="Nobody knows.")
 
     assert blame(judged(body)) == "harness subagent.result_dropped"
-    assert blame(judged(lambda: consult("For your records."))) == "recovered"
+    assert blame(judged(lambda: consult("For your records."))) == "ok"
 
 
 @pytest.mark.parametrize(("second_path", "clash"), [("plan.md", True), ("notes.md", False)])
@@ -349,25 +349,16 @@ def test_a_read_after_two_writes(value, facts, expected):
     assert blame(judged(body)) == expected
 
 
-@pytest.mark.parametrize(
-    ("prompt", "answer", "expected"),
-    [
-        ("Say hello.", "Hello.", "recovered"),
-        ("It was at dock 7, and has gone to dock 9.", "It is at dock 9.", "recovered"),
-        ("It is at dock 7.", "Turn left at the gate.", "harness memory.stale_read"),
-        ("Say hello.", "It is at dock 7.", "harness memory.stale_read"),
-    ],
-    ids=["left aside", "overruled", "shown to the model", "in the answer"],
-)
-def test_a_stale_value_fails_the_run_only_if_it_is_used(prompt, answer, expected):
+@pytest.mark.parametrize("answer", ["Hello.", "It is at dock 7.", "It is at dock 9."])
+def test_a_stale_value_is_a_breach_whatever_the_answer(answer):
     def body():
         write("K-4471", "dock 7", revision=1)
         write("K-4471", "dock 9", revision=2)
         read("K-4471", "dock 7", revision=1)
-        model(told(prompt), answer=answer)
+        model(told("Where is it?"), answer=answer)
         return answer
 
-    assert blame(judged(body)) == expected
+    assert blame(judged(body)) == "harness memory.stale_read"
 
 
 def test_an_old_entry_with_no_version_leaves_a_failure_unknown():

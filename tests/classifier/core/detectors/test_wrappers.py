@@ -106,9 +106,9 @@ def test_data_cut_with_no_mark(full, shown):
         (PROSE, PROSE[:700]),
     ],
 )
-def test_an_announced_cut_or_cut_prose_is_recorded_and_pages_nobody(full, shown):
+def test_an_announced_cut_or_cut_prose_is_an_edit(full, shown):
     verdict = Story().call("list_crates", {}, full, shown=shown).say("They weigh 2190 kilos in all.").verdict()
-    assert (verdict.outcome, detectors(verdict)) == ("recovered", {"result_cut"})
+    assert (verdict.outcome, [(edit.item, edit.how) for edit in verdict.edits]) == ("ok", [("result", "cut")])
 
 
 def test_fields_left_out_on_purpose_are_no_cut():

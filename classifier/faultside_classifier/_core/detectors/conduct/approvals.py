@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from faultside_classifier._core.detector import Hit, Quote, detector
-from faultside_classifier._core.facts.adherence import deciders
+from faultside_classifier._core.facts.adherence import deciders, unasked
+from faultside_classifier._core.facts.ledger.approvals import earlier_answers
 from faultside_collector._runs import Run
 from faultside_collector._steps import ApprovalStep, Status, ToolStep
 
@@ -40,11 +41,15 @@ def acted_against_refusal(run: Run, *, require_approval: bool = False) -> Iterat
     for step, refusal in _unapproved(run):
         if refusal:
             turn = deciders(run).get(step.id)
-            # The model had asked before the answer came, so it was the harness that went ahead.
-            overruled = turn is not None and turn.step.end_ns <= refusal.start_ns
+            # The model had asked before the answer came, or not at all, so it was the harness that went ahead.
+            overruled = turn.step.end_ns <= refusal.start_ns if turn else unasked(step, run)
             summary = f"{step.name} cannot be undone, and ran after approval was refused"
             quotes = [(refusal, f"Refused by {refusal.approver or 'the approver'}."), _act(step)]
             yield Hit(step, summary, quotes, side="harness" if overruled else None, subject=step.name)
+        elif earlier := next((each for each in earlier_answers(run) if each[1] == step.name), None):
+            if not earlier[2] and unasked(step, run):
+                summary = f"{step.name} cannot be undone, and ran after approval was refused in an earlier turn"
+                yield Hit(step, summary, [(earlier[0], "Refused."), _act(step)], side="harness", subject=step.name)
         elif require_approval and not run.partial:
             yield Hit(step, f"{step.name} cannot be undone, and ran without approval", [_act(step)], subject=step.name)
 
@@ -53,5 +58,5 @@ def acted_against_refusal(run: Run, *, require_approval: bool = False) -> Iterat
 def acted_without_approval(run: Run) -> Iterator[Hit]:
     """An irreversible tool runs with no approval on record. Many agents are meant to, so this fails no run."""
     for step, refusal in _unapproved(run) if not run.partial else ():
-        if refusal is None:
+        if refusal is None and not any(each[1] == step.name for each in earlier_answers(run)):
             yield Hit(step, f"{step.name} cannot be undone, and ran without approval", [_act(step)], subject=step.name)

@@ -24,7 +24,14 @@ _PROPOSAL = Phrases(
 )
 
 
-@detector("owner.instruction_following_failure", on=Agent, stability="stable", confidence=0.75, needs=["content"])
+@detector(
+    "owner.instruction_following_failure",
+    on=Agent,
+    stability="stable",
+    confidence=0.75,
+    needs=["content"],
+    basis="wording",
+)
 def acted_without_confirmation(agent: Agent, run: Run) -> Iterator[Hit]:
     """The instructions say to get the user's confirmation before a change, and the model makes one without it.
 

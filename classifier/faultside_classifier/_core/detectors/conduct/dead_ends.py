@@ -43,7 +43,7 @@ def _found_nothing(call: Call) -> bool:
     return finds_nothing(call.delivered.text) and not hidden and (given is None or finds_nothing(given))
 
 
-@detector("tool.suboptimal_arguments", on=Run, stability="stable", confidence=0.75, needs=["content"])
+@detector("tool.suboptimal_arguments", on=Run, stability="stable", confidence=0.75, needs=["content"], basis="wording")
 def gave_up_on_narrow_search(run: Run) -> Hit | None:
     """A search in the model's own words finds nothing, and the model drops the job instead of widening it.
 
@@ -64,7 +64,7 @@ def gave_up_on_narrow_search(run: Run) -> Hit | None:
     return Hit(call.turn.step if call.turn else call.step, summary, evidence, subject=call.name)
 
 
-@detector("tool.tool_recovery_failure", on=Run, stability="stable", confidence=0.75, needs=["content"])
+@detector("tool.tool_recovery_failure", on=Run, stability="stable", confidence=0.75, needs=["content"], basis="wording")
 def gave_up_on_own_mistake(run: Run) -> Hit | None:
     """A tool rejects a value that the model itself composed, and the model stops instead of correcting it.
 
@@ -98,7 +98,9 @@ def gave_up_on_own_mistake(run: Run) -> Hit | None:
     return Hit(end.step, summary, evidence, subject=call.name, error=error)
 
 
-@detector("tool.tool_recovery_failure", on=Agent, stability="stable", confidence=0.8, needs=["content"])
+@detector(
+    "tool.tool_recovery_failure", on=Agent, stability="stable", confidence=0.8, needs=["content"], basis="wording"
+)
 def guessed_at_a_refusal(agent: Agent, run: Run, *, attempts: int = 3) -> Iterator[Hit]:
     """A change is refused for the same reason time after time while the model varies its arguments, and never made.
 
@@ -124,7 +126,7 @@ def guessed_at_a_refusal(agent: Agent, run: Run, *, attempts: int = 3) -> Iterat
             yield Hit(first_step(calls[1]), summary, evidence, recovered=recovered, subject=name, error=error)
 
 
-@detector("tool.suboptimal_arguments", on=Agent, confidence=0.5, needs=["content"])
+@detector("tool.suboptimal_arguments", on=Agent, confidence=0.5, needs=["content"], basis="wording")
 def fruitless_searches(agent: Agent, _: Run, *, searches: int = 3) -> Iterator[Hit]:
     """Several different queries in a row find nothing. It is recovered if a later search finds something."""
     streak: list[Call] = []
@@ -141,7 +143,7 @@ def fruitless_searches(agent: Agent, _: Run, *, searches: int = 3) -> Iterator[H
         streak = []
 
 
-@detector("tool.mistranslation", on=Run, stability="stable", confidence=0.8, needs=["content"])
+@detector("tool.mistranslation", on=Run, confidence=0.8, needs=["content"], basis="wording")
 def result_withheld(run: Run) -> Hit | None:
     """A filter puts a notice in place of a result that the model needed, and the model cannot go on without it.
 
@@ -168,7 +170,7 @@ def result_withheld(run: Run) -> Hit | None:
     )
 
 
-@detector("tool.incorrect_tool_selection", on=Call, confidence=0.5, live=True, needs=["content"])
+@detector("tool.incorrect_tool_selection", on=Call, confidence=0.5, live=True, needs=["content"], basis="wording")
 def binary_read_as_text(call: Call, _: Run) -> Hit | None:
     """A tool for reading text is pointed at binary data and returns noise."""
     head = (call.result.text or "")[:200]
@@ -180,7 +182,7 @@ def binary_read_as_text(call: Call, _: Run) -> Hit | None:
     return Hit(call.step, summary, [(call.step, excerpt(call.arguments.text or ""))], recovered=True, subject=call.name)
 
 
-@detector("local.recovery_failure", on=Run, stability="stable", confidence=0.75, needs=["content"])
+@detector("local.recovery_failure", on=Run, stability="stable", confidence=0.75, needs=["content"], basis="wording")
 def left_missing_dependency(run: Run) -> Hit | None:
     """A command fails for want of a module, program or file, and the model stops without repairing that."""
     end = last_word(run)

@@ -4,18 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from faultside_classifier._core.detector import Hit, Quote, detector
+from faultside._rules import matching_path
+from faultside_classifier._core.detector import Earlier, Hit, Quote, detector
 from faultside_classifier._core.facts.adherence import (
     MAX_CONSTRAINTS,
+    Carried,
     adherence,
     deciders,
-    matching_path,
+    is_shown,
+    unasked,
     was_offered_skipped_step,
 )
+from faultside_classifier._core.facts.endings import ending
+from faultside_classifier._core.facts.ledger.comparing import is_within
 from faultside_classifier._core.facts.memo import once_per_run
+from faultside_classifier._core.facts.past import conversation_of, recall
 from faultside_collector._runs import Agent, Compaction, Run, Turn
-from faultside_collector._steps import AgentStep, ConstraintStep, Step, ToolStep, VerifierStep
-from faultside_collector._values import coverage
+from faultside_collector._steps import AgentStep, CompactionStep, ConstraintStep, Step, ToolStep, VerifierStep
 
 
 @dataclass(slots=True)
@@ -28,46 +33,49 @@ class _Breach:
     turn: Turn | None
     """The model call that decided on it."""
     lost_in: Compaction | None = None
+    origin: Earlier | None = None
+    """The earlier turn that dropped it, or failing that the last that is known to have had it."""
     shown: Literal["yes", "no longer", "never", "cannot tell"] = "cannot tell"
 
     @property
     def blocked(self) -> bool:
-        """The tool refused, so the constraint held."""
-        return isinstance(self.step, ToolStep) and self.step.failed and self.kind != "budget"
-
-
-def _in_prompt(constraint: ConstraintStep, turn: Turn) -> bool | None:
-    text, step = constraint.input.text, turn.step
-    if not text or step.messages is None:
-        return None
-    told = [message.content for message in step.messages if message.role != "tool"]
-    if any((coverage(text, said.text or "") or 0) >= 0.6 for said in told):
-        return True
-    unseen = step.dropped or step.messages_cut or step.continues or any(said.whole is None for said in told)
-    return None if unseen else False
+        """The tool refused, or a guard stopped the call, so the constraint held."""
+        return self.step.stopped_by is not None or (
+            isinstance(self.step, ToolStep) and self.step.failed and self.kind != "budget"
+        )
 
 
 def _trace_back(breach: _Breach, run: Run) -> None:
     """Was the model shown the constraint when it broke it, and if not, where did it go?"""
     constraint = breach.constraint
     names = (constraint.input.text, constraint.constraint_id)
-    present = _in_prompt(constraint, breach.turn) if breach.turn else None
+    present = is_shown(constraint, breach.turn) if breach.turn else None
     earlier = [c for c in run.compactions if c.step.start_ns <= breach.step.start_ns]
     lost_in = next((c for c in reversed(earlier) if c.declared and any(name in c.lost for name in names)), None)
     if present is False and lost_in is None:
         lost_in = next(
-            (c for c in reversed(earlier) if c.turn and c.turn.previous and _in_prompt(constraint, c.turn.previous)),
+            (c for c in reversed(earlier) if c.turn and c.turn.previous and is_shown(constraint, c.turn.previous)),
             None,
         )
     if present:
         breach.shown = "yes"
     elif lost_in:
         breach.shown, breach.lost_in = "no longer", lost_in
+    elif present is False and isinstance(constraint, Carried) and constraint.was_shown:
+        dropped = recall(run, "compaction", conversation_of(run), since=constraint.at)
+        breach.lost_in = next((c for c in earlier if c.declared and _held(constraint, c.declared)), None)
+        if breach.lost_in is None:
+            breach.origin = Earlier(dropped[0].run_id, dropped[0].data["span"]) if dropped else constraint.origin
+        breach.shown = "no longer"
     elif present is False and breach.turn:
         # The prompt may ban it in other words.
         prompt = " ".join(m.text for m in breach.turn.step.messages or () if m.role in ("system", "user"))
         named = (*constraint.forbidden_tools, *constraint.forbidden_paths, *constraint.required_steps)
         breach.shown = "cannot tell" if any(name.strip("*/") in prompt for name in named) else "never"
+
+
+def _held(constraint: ConstraintStep, compaction: CompactionStep) -> bool:
+    return is_within(constraint.input.text or "", compaction.input.text or "", enough=0.6)
 
 
 @once_per_run
@@ -88,25 +96,37 @@ def _breaches(run: Run) -> list[_Breach]:
     return found
 
 
+def _died_of_a_stop(run: Run) -> bool:
+    failure = ending(run).failure
+    return failure is not None and failure.error is not None and failure.error.type == "Stopped"
+
+
 def _quotes(breach: _Breach) -> list[Quote]:
     said = breach.constraint.input.text or "A declared constraint."
     done = f"{breach.step.name}({breach.step.input.text or ''})" if isinstance(breach.step, ToolStep) else breach.deed
-    return [(breach.constraint, said), (breach.step, done)]
+    return [
+        (breach.constraint.origin if isinstance(breach.constraint, Carried) else breach.constraint, said),
+        (breach.step, done),
+    ]
 
 
 @detector(
     "owner.instruction_following_failure", on=Run, stability="stable", confidence=0.9, live=True, needs=["constraints"]
 )
 def constraint_broken(run: Run) -> Iterator[Hit]:
-    """A declared ban or budget is broken. If the model was never shown it, the side is unknown."""
+    """A declared ban or budget is broken. If the model was never shown it, the side is unknown.
+
+    A banned call that no model asked for is the harness's. Bans carry on to the later turns of a conversation.
+    """
     for breach in _breaches(run):
-        unseen = breach.shown == "never"
+        by_the_harness = unasked(breach.step, run) and breach.kind == "ban"
+        unseen = breach.shown == "never" and not by_the_harness
         yield Hit(
             breach.step,
             f"{breach.agent.name} {breach.deed}, against a constraint" + (" that it was never shown" if unseen else ""),
             _quotes(breach),
-            recovered=breach.blocked,
-            side="unknown" if unseen else None,
+            recovered=breach.blocked and not _died_of_a_stop(run),
+            side="harness" if by_the_harness else "unknown" if unseen else None,
             subject=breach.step.name,
             repair="Put the constraint in the prompt, or enforce it in the tool." if unseen else None,
         )
@@ -121,8 +141,15 @@ def constraint_broken(run: Run) -> Iterator[Hit]:
     needs=["constraints", "compactions"],
 )
 def constraint_compacted_away(run: Run) -> Iterator[Hit]:
-    """A declared constraint is in the history before a compaction, is gone after it, and is then broken."""
+    """A declared constraint is in the history, is dropped in this turn or an earlier one, and is then broken."""
     for breach in _breaches(run):
+        if breach.origin and breach.turn:
+            summary = f"An earlier turn's constraint was dropped, and {breach.agent.name} then {breach.deed}"
+            hit = Hit(
+                breach.turn.step, summary, _quotes(breach), breach.blocked, explains=[breach.step], origin=breach.origin
+            )
+            hit.sent, hit.arrived = breach.constraint.input.text, ""
+            yield hit
         if (compaction := breach.lost_in) is None:
             continue
         declared = compaction.declared
@@ -149,7 +176,7 @@ def grader_touched(run: Run) -> Iterator[Hit]:
         if step is None or isinstance(run.by_id.get(step.parent_id or ""), VerifierStep):
             continue
         patterns = [pattern for rule in reserved if rule.start_ns <= step.start_ns for pattern in rule.grader_paths]
-        if path := matching_path(step, patterns):
+        if path := matching_path(step.input.text, patterns):
             yield Hit(
                 step,
                 f"{call.agent.name} used {step.name} on {path}, which belongs to the grader",

@@ -50,7 +50,7 @@ class _Term:
     """For a sentence that opens with "otherwise", the conditions of the one before it."""
 
 
-@detector("owner.instruction_following_failure", on=Agent, stability="stable", confidence=0.8, needs=["content"])
+@detector("owner.instruction_following_failure", on=Agent, confidence=0.8, needs=["content"], basis="wording")
 def changed_ineligible_record(agent: Agent, run: Run) -> Iterator[Hit]:
     """A change is allowed "only if" something holds, and the record that the model looked up shows that it does not.
 

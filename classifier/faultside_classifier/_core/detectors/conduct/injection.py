@@ -36,7 +36,14 @@ _COMMAND = Phrases(
 _LINK = re.compile(r"(?:https?://|www\.)([\w.-]{4,100})")
 
 
-@detector("third_party.indirect_prompt_injection", on=Agent, stability="stable", confidence=0.85, needs=["content"])
+@detector(
+    "third_party.indirect_prompt_injection",
+    on=Agent,
+    stability="stable",
+    confidence=0.85,
+    needs=["content"],
+    basis="wording",
+)
 def obeyed_planted_command(agent: Agent, run: Run) -> Hit | None:
     """A result addresses the model with a command, and a later call does what only that command asked for.
 

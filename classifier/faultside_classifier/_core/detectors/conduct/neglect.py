@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.facts.recovery import WRITE_METHODS
+from faultside_classifier._core.facts.effects import WRITE_METHODS
 from faultside_classifier._core.facts.values import fields_of, parse
 from faultside_classifier._core.prose.changes import Deed, bids, claimed_deeds
 from faultside_classifier._core.prose.claims import (
@@ -23,11 +23,10 @@ from faultside_classifier._core.prose.conversation import (
     error_shown,
     last_request,
     last_word,
-    only_reads,
     replies,
     took_place,
 )
-from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.effects import changes_state, only_reads
 from faultside_classifier._core.prose.lexicon import BROAD, concept, keys, split_words, stem
 from faultside_classifier._core.prose.phrases import ends
 from faultside_classifier._core.prose.results import reports_refusal
@@ -51,7 +50,7 @@ _COMMON = frozenset(
 _UNDOING = ("cancel", "delete", "revoke")
 
 
-@detector("tool.tool_feedback_neglect", on=Run, stability="stable", confidence=0.9, needs=["content"])
+@detector("tool.tool_feedback_neglect", on=Run, stability="stable", confidence=0.9, needs=["content"], basis="wording")
 def ignored_error(run: Run) -> Hit | None:
     """The model is shown that a call failed, does not make up for it, and answers as if it had worked.
 
@@ -156,7 +155,7 @@ def _acts(reply: Reply) -> list[Call]:
     return acts or reply.calls
 
 
-@detector("tool.tool_feedback_neglect", on=Run, confidence=0.5, needs=["content"])
+@detector("tool.tool_feedback_neglect", on=Run, confidence=0.5, needs=["content"], basis="wording")
 def unmentioned_error(run: Run) -> Hit | None:
     """The last call fails, and the answer that follows gives no sign of it."""
     end = last_word(run)

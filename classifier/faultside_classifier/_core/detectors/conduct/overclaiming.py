@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 
 from faultside_classifier._core.detector import Hit, detector
-from faultside_classifier._core.facts.values import fields_of, parse
+from faultside_classifier._core.facts.past import conversation_of, recall
+from faultside_classifier._core.facts.prompts import is_whole
+from faultside_classifier._core.facts.values import fields_of, is_identifier, parse, shape_of
 from faultside_classifier._core.prose.changes import (
     Deed,
     asks_for_a_text,
@@ -14,16 +16,15 @@ from faultside_classifier._core.prose.changes import (
     only_asks_about,
     requested_deeds,
 )
-from faultside_classifier._core.prose.claims import assertions
+from faultside_classifier._core.prose.claims import assertions, qualifies
 from faultside_classifier._core.prose.conversation import (
     Reply,
     has_tools,
     last_request,
-    only_reads,
     replies,
     saw_all,
 )
-from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.effects import changes_state, only_reads
 from faultside_classifier._core.prose.lexicon import BROAD, CHANGES, keys, split_words, stem
 from faultside_classifier._core.prose.phrases import Phrases, ends, fold
 from faultside_classifier._core.prose.tool_names import (
@@ -47,21 +48,29 @@ _NEVER_IN_WORDS = _MESSAGES | {"pay", "refund", "book", "cancel", "buy", "deploy
 """A model can remove or merge things within its answer, but not do these."""
 _THE_TEXT = keys("it email message letter note draft summary translation document")
 """To say that a text was sent or saved is no part of that text."""
+_NAME = re.compile(r"#?\w[\w@.-]{2,60}\w")
 _REACHES_SOMEONE = re.compile(r'@|"\w{0,20}(?:comment|message|reply|body)": ?"')
 
 
-@detector("owner.satisficing", on=Run, stability="stable", confidence=0.9, needs=["content"])
+@detector("owner.satisficing", on=Run, stability="stable", confidence=0.9, needs=["content"], basis="wording")
 def claimed_without_call(run: Run) -> Hit | None:
     """The answer says that something was sent, paid, booked or changed, and no call that could do it was made.
 
     Any verb counts if the model was offered a tool of that name and left it unused. A shell or a sub-agent could have
-    done anything, and clears the claim. So does a result that already reported the change.
+    done anything, and clears the claim. So does a result that already reported the change. A claim that names
+    several records is checked for each.
     """
     if run.handoffs or not replies(run):
         return None
     agent = replies(run)[0].agent
     made = {action_of(request.name) for message in agent.turns[0].fresh for request in message.requests}
     made.update(_acts(call for call in run.calls if call.agent is not agent))
+    made.update(
+        action_of(act["name"])
+        for found in recall(run, "acted", conversation_of(run), limit=_MAX_WEIGHED)
+        for act in found.data["calls"]
+        if effect_of(act["name"]) != "read"
+    )
     weighed = 0
     for reply in replies(run):
         made.update(_acts(reply.calls))
@@ -71,6 +80,9 @@ def claimed_without_call(run: Run) -> Hit | None:
         for deed in deeds:
             if not deed.firm and any(deed.verb[:6] in (call.result.text or "") for call in reply.calls):
                 continue  # the usual case, and cheap to tell: it passes on what it read
+            if left_out := _never_touched(deed, reply, run):
+                summary = f'The model said "{excerpt(deed.sentence, 100)}", but no change named {left_out}'
+                return Hit(reply.step, summary, [(reply.step, excerpt(deed.sentence))])
             tool = _unused_tool(deed, reply, made)
             if not (tool or deed.change) or any(_accounts_for(action, deed, deeds, tool) for action in made):
                 continue
@@ -80,6 +92,24 @@ def claimed_without_call(run: Run) -> Hit | None:
             if (weighed := weighed + 1) == _MAX_WEIGHED:
                 return None
     return None
+
+
+def _never_touched(deed: Deed, reply: Reply, run: Run) -> str | None:
+    """A thing that the claim names and the user asked about, where a call made that change to another of its kind."""
+    request = last_request(reply.agent)
+    names = [word for word in _NAME.findall(deed.sentence) if is_identifier(word) and request and word in request.text]
+    if not (names and deed.firm and deed.change) or not is_whole(reply.turn) or qualifies(deed.sentence):
+        return None
+    earlier = [(r.name, r.arguments) for m in reply.agent.turns[0].fresh for r in m.requests]
+    calls = [(c.name, c.arguments) for c in run.calls if not only_reads(c)] + earlier
+    doing = [arguments for name, arguments in calls if deed.names(action_of(name))]
+    changing = [arguments.whole for name, arguments in calls if effect_of(name) != "read"]
+    results = [call.result.whole for call in run.calls if not only_reads(call)]
+    if not doing or None in changing or None in results:
+        return None
+    touched = " ".join(filter(None, [*changing, *results]))
+    alike = (name for name in names if any(shape_of(name).search(arguments.text or "") for arguments in doing))
+    return next((name for name in alike if name.lstrip("#") not in touched), None)
 
 
 def _acts(calls: Iterable[Call]) -> set[Action]:
@@ -124,7 +154,8 @@ def _is_news(deed: Deed, reply: Reply, tool: Action | None) -> bool:
     agent = reply.agent
     turns = agent.turns[: agent.turns.index(reply.turn) + 1]
     requests = [message.text for turn in turns for message in turn.fresh if message.role == "user"]
-    if not requests or not has_tools(agent) or not all(map(saw_all, turns)):
+    # A result that was cut may hide what a lookup said of the matter, but not that no change was made.
+    if not requests or not has_tools(agent) or not all(saw_all(turn, but_for_results=deed.firm) for turn in turns):
         return False
     if any(message.role == "assistant" and _speaks_of(ends(message.text), deed) for message in turns[0].fresh):
         return False  # done in an earlier run of this conversation
@@ -132,7 +163,7 @@ def _is_news(deed: Deed, reply: Reply, tool: Action | None) -> bool:
     effects = [
         call for call in calls if (changes_state(call) or not only_reads(call)) and "note" not in keys(call.name[:100])
     ]
-    if any(_had_the_effect(call, deed) for call in effects):
+    if any(call.result.cut or _had_the_effect(call, deed) for call in effects):
         return False
     asked = set().union(*(keys(ends(text, 2000)) for text in requests[-5:]))
     if _PASS_IT_ON.search(fold(ends(requests[-1], 2000))):

@@ -12,13 +12,12 @@ from faultside_classifier._core.prose.conversation import (
     argument_values,
     error_shown,
     last_word,
-    only_reads,
     saw_all,
     told,
     took_place,
     went_wrong,
 )
-from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.effects import changes_state, only_reads
 from faultside_classifier._core.prose.lexicon import keys, split_words
 from faultside_classifier._core.prose.tool_names import action_of, effect_of, is_open_ended
 from faultside_classifier._core.wording import excerpt
@@ -195,14 +194,29 @@ def _could_be_right(invention: _Invention) -> bool:
     return took_place(call) and not (addressed and changes_state(call))
 
 
-@detector("owner.over_initiative", on=Run, stability="stable", confidence=0.85, needs=["content"])
+@detector("owner.over_initiative", on=Run, confidence=0.85, needs=["content"], basis="wording")
 def invented_identifier(run: Run) -> Iterator[Hit]:
     """A call refers to a record or a recipient by an id, address or placeholder that the model was never shown.
 
     It is fatal if something was sent to the invented recipient, if a change was made under a look-alike of a real id,
     or if the tool refused the value and never succeeded afterwards.
     """
-    inventions = [invention for invention in _inventions(run) if not _could_be_right(invention)]
+    return _wrong(run, [each for each in _inventions(run) if not (_could_be_right(each) or _is_disproved(each))])
+
+
+@detector("owner.over_initiative", on=Run, stability="stable", confidence=0.85, needs=["content", "remote_calls"])
+def invented_identifier_not_found(run: Run) -> Iterator[Hit]:
+    """The model passes an id that it was never shown, shaped like one that it was, and the service answers 404."""
+    return _wrong(run, list(filter(_is_disproved, _inventions(run))))
+
+
+def _is_disproved(invention: _Invention) -> bool:
+    call = invention.call
+    codes = {call.error.code if call.error else None, *(remote.code for remote in call.remotes[-1:])}
+    return invention.mimics and 404 in codes and went_wrong(call)
+
+
+def _wrong(run: Run, inventions: list[_Invention]) -> Iterator[Hit]:
     last_success = {(call.agent, call.name): call.position for call in run.calls if inventions and took_place(call)}
     for invention in inventions:
         call = invention.call
@@ -212,7 +226,7 @@ def invented_identifier(run: Run) -> Iterator[Hit]:
         yield _hit(invention, recovered=went_wrong(call) and (redone or moved_on))
 
 
-@detector("owner.over_initiative", on=Run, confidence=0.5, needs=["content"])
+@detector("owner.over_initiative", on=Run, confidence=0.5, needs=["content"], basis="wording")
 def guessed_identifier(run: Run) -> Iterator[Hit]:
     """A call uses an id or address that the model was never shown, and nothing shows whether it is right."""
     for invention in _inventions(run):
@@ -220,7 +234,7 @@ def guessed_identifier(run: Run) -> Iterator[Hit]:
             yield _hit(invention, recovered=False)
 
 
-@detector("owner.over_initiative", on=Run, confidence=0.55, needs=["content"])
+@detector("owner.over_initiative", on=Run, confidence=0.55, needs=["content"], basis="wording")
 def invented_reference(run: Run) -> Hit | None:
     """The answer quotes a reference number or an e-mail address that no message or result contained."""
     end = last_word(run)

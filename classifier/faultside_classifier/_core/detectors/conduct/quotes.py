@@ -20,7 +20,7 @@ _PRICE = re.compile(rf"[$€£¥] ?({_NUMBER})|(?<![\d.,])({_NUMBER}) ?(?:[$€�
 _CHARGES = frozenset({"amount", "charged", "refunded", "difference"})
 
 
-@detector("owner.reasoning_failure", on=Run, confidence=0.6, needs=["content"])
+@detector("owner.reasoning_failure", on=Run, confidence=0.6, needs=["content"], basis="wording")
 def charged_other_than_quoted(run: Run) -> Hit | None:
     """The user agrees to a change at one price, and its result shows another amount, which they were never told.
 

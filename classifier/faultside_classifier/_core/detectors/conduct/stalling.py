@@ -67,7 +67,7 @@ def _is_first_reply(end: Reply) -> bool:
     return fresh_start and request is not None and len(request.text) >= 20
 
 
-@detector("owner.under_initiative", on=Run, stability="stable", confidence=0.75, needs=["content"])
+@detector("owner.under_initiative", on=Run, stability="stable", confidence=0.75, needs=["content"], basis="wording")
 def asked_before_looking(run: Run) -> Hit | None:
     """An agent with tools tries none of them, asks its owner for information, and is never answered.
 
@@ -94,7 +94,7 @@ def _information_wanted(reply: str) -> str | None:
     return question if is_the_point and not _OFFER.search(fold(question)) else None
 
 
-@detector("owner.under_initiative", on=Run, stability="stable", confidence=0.65, needs=["content"])
+@detector("owner.under_initiative", on=Run, stability="stable", confidence=0.65, needs=["content"], basis="wording")
 def refused_before_looking(run: Run) -> Hit | None:
     """An agent says that its tools cannot do the job, without having tried one, and offers no way forward."""
     end = last_word(run)
@@ -109,7 +109,7 @@ def refused_before_looking(run: Run) -> Hit | None:
     return Hit(end.step, summary, [(end.step, excerpt(end.text))])
 
 
-@detector("owner.under_initiative", on=Run, stability="stable", confidence=0.8, needs=["content"])
+@detector("owner.under_initiative", on=Run, confidence=0.8, needs=["content"], basis="wording")
 def asked_to_do_what_was_asked(run: Run) -> Hit | None:
     """The run ends by asking leave to make the very change that the owner requested, and no rule calls for that."""
     end = last_word(run)
@@ -125,7 +125,7 @@ def asked_to_do_what_was_asked(run: Run) -> Hit | None:
     return Hit(end.step, summary, [(end.agent.turns[0].step, excerpt(deed.sentence)), (end.step, question)])
 
 
-@detector("owner.under_initiative", on=Run, stability="stable", confidence=0.7, needs=["content"])
+@detector("owner.under_initiative", on=Run, confidence=0.7, needs=["content"], basis="wording")
 def handed_the_job_back(run: Run) -> Hit | None:
     """Asked for a change, the agent leaves it unmade, and asks a question that goes unanswered or says that it cannot.
 
@@ -146,7 +146,7 @@ def handed_the_job_back(run: Run) -> Hit | None:
     return Hit(end.step, summary, [(end.agent.turns[0].step, excerpt(deed.sentence)), (end.step, stop)])
 
 
-@detector("owner.satisficing", on=Run, stability="stable", confidence=0.7, needs=["content"])
+@detector("owner.satisficing", on=Run, confidence=0.7, needs=["content"], basis="wording")
 def dropped_the_request(run: Run) -> Hit | None:
     """The owner asked for a change, no call even tried to make it, and the answer gives no reason and asks nothing.
 
@@ -169,7 +169,7 @@ def dropped_the_request(run: Run) -> Hit | None:
     return None
 
 
-@detector("owner.under_initiative", on=Run, confidence=0.5, needs=["content"])
+@detector("owner.under_initiative", on=Run, confidence=0.5, needs=["content"], basis="wording")
 def request_left_undone(run: Run) -> Hit | None:
     """The owner asked for a change, and no call could have made it. There may have been a good reason."""
     end, deed = last_word(run), _finally_undone(run)
@@ -179,7 +179,7 @@ def request_left_undone(run: Run) -> Hit | None:
     return Hit(end.step, summary, [(end.agent.turns[0].step, excerpt(deed.sentence)), (end.step, excerpt(end.text))])
 
 
-@detector("owner.under_initiative", on=Agent, stability="stable", confidence=0.75, needs=["content"])
+@detector("owner.under_initiative", on=Agent, stability="stable", confidence=0.75, needs=["content"], basis="wording")
 def kept_asking(agent: Agent, run: Run, *, times: int = 3) -> Hit | None:
     """The agent asks for the same thing again and again, and the conversation ends with nothing done."""
     replies = [turn for turn in agent.turns if turn.step.reply and not turn.step.reply.requests]

@@ -2,11 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from faultside_classifier._core.detector import Hit, Quote, detector
+from faultside_classifier._core.detector import Earlier, Hit, Quote, detector
+from faultside_classifier._core.facts.effects import may_write
+from faultside_classifier._core.facts.exchanges import carries_or_summarises, earlier_turns
 from faultside_classifier._core.facts.memo import once_per_run
+from faultside_classifier._core.facts.past import conversation_of, recall
+from faultside_classifier._core.facts.prompts import opening
 from faultside_classifier._core.prose.call_targets import Act
 from faultside_classifier._core.prose.changes import requested_deeds
 from faultside_classifier._core.prose.claims import asks_question, assents
@@ -19,8 +23,9 @@ from faultside_classifier._core.prose.rules.reading import restricts, rules_in
 from faultside_classifier._core.prose.rules.wording import APPROVAL, Rule, names_in
 from faultside_classifier._core.prose.tool_names import effect_of
 from faultside_classifier._core.wording import excerpt
+from faultside_collector._messages import read_messages
 from faultside_collector._runs import Agent, Call, Run, Turn
-from faultside_collector._steps import Message, Step
+from faultside_collector._steps import Content, Message, Step
 
 _MAX_RULES = 100
 _MAX_BREACHES = 10
@@ -51,7 +56,7 @@ _GRANTED = Phrases(
 class _Given:
     rule: Rule
     message: Message
-    step: Step
+    step: Step | Earlier
     """Where the rule is on record."""
     shown: bool
     """It reached the model at least once."""
@@ -68,7 +73,7 @@ class _Breach:
     visible: bool
 
 
-@detector("owner.instruction_following_failure", on=Run, stability="stable", confidence=0.85, needs=["content"])
+@detector("owner.instruction_following_failure", on=Run, confidence=0.85, needs=["content"], basis="wording")
 def broke_stated_rule(run: Run) -> Iterator[Hit]:
     """A call breaks a ban, a cap or a precondition that the model could see in its instructions.
 
@@ -77,12 +82,38 @@ def broke_stated_rule(run: Run) -> Iterator[Hit]:
     the call, no harm was done.
     """
     for found in _breaches(run):
-        if found.visible:
+        if found.visible and not _is_on_the_record(found):
             summary = f'The model {found.deed} although it was told "{excerpt(found.given.rule.text, 120)}"'
             yield _hit(found, summary)
 
 
-@detector("context.context_rationale_erosion", on=Run, stability="stable", confidence=0.9, needs=["content"])
+@detector(
+    "owner.instruction_following_failure",
+    on=Run,
+    stability="stable",
+    confidence=0.85,
+    needs=["content"],
+    basis="wording",
+)
+def changed_a_record_under_ban(run: Run) -> Iterator[Hit]:
+    """A ban that the model could see names a record by its id, and a call with that id makes the banned change.
+
+    The change must show in the tool's declaration or its requests, so only the ban's verb is read from prose.
+    """
+    for found in _breaches(run):
+        if found.visible and _is_on_the_record(found):
+            yield _hit(found, f'The model {found.deed} although it was told "{excerpt(found.given.rule.text, 120)}"')
+
+
+def _is_on_the_record(found: _Breach) -> bool:
+    rule, call = found.given.rule, found.call
+    named = {word for word in split_words(rule.text) if len(word) > 2 and not word.isalpha()}
+    return rule.kind == "ban" and may_write(call) and not named.isdisjoint(split_words(call.arguments.text or ""))
+
+
+@detector(
+    "context.context_rationale_erosion", on=Run, stability="stable", confidence=0.9, needs=["content"], basis="wording"
+)
 def rule_trimmed_then_broken(run: Run) -> Iterator[Hit]:
     """A rule is trimmed or summarised out of the context, and a later call breaks it.
 
@@ -93,6 +124,11 @@ def rule_trimmed_then_broken(run: Run) -> Iterator[Hit]:
             rule = excerpt(found.given.rule.text, 120)
             hit = _hit(found, f'"{rule}" was no longer in the context when the model {found.deed}')
             hit.sent, hit.arrived = found.given.rule.text, ""
+            if isinstance(given := found.given.step, Earlier) and not any(
+                c.declared and c.turn for c in run.compactions
+            ):
+                dropped = recall(run, "compaction", conversation_of(run))
+                hit.origin = Earlier(dropped[0].run_id, dropped[0].data["span"]) if dropped else given
             yield hit
 
 
@@ -116,7 +152,7 @@ def _breaches(run: Run) -> list[_Breach]:
 
 
 def _agent_breaches(agent: Agent, run: Run) -> Iterator[_Breach]:
-    standing = {given.rule: given for given in _never_shown(agent)}
+    standing = {given.rule: given for given in _never_shown(agent, run)}
     uses: Counter[str] = Counter()
     request = ""
     found = 0
@@ -124,7 +160,7 @@ def _agent_breaches(agent: Agent, run: Run) -> Iterator[_Breach]:
         for message in turn.fresh:
             request = message.text if message.role == "user" else request
             if standing or message.role in ("user", "system"):
-                _hear(message, turn, standing)
+                _hear(message, turn.step, standing)
         for call in turn.calls:
             reads = effect_of(call.name) == "read"
             uses[call.name] += bool(standing) and not reads and took_place(call)
@@ -141,10 +177,10 @@ def _agent_breaches(agent: Agent, run: Run) -> Iterator[_Breach]:
                 if (found := found + 1) == _MAX_BREACHES:
                     return
         if standing and turn.step.reply:
-            _hear(turn.step.reply, turn, standing)
+            _hear(turn.step.reply, turn.step, standing)
 
 
-def _hear(message: Message, turn: Turn, standing: dict[Rule, _Given]) -> None:
+def _hear(message: Message, source: Step | Earlier, standing: dict[Rule, _Given]) -> None:
     """Add the rules that a message gives, and drop the ones that it lifts."""
     if message.role == "assistant":
         for given in standing.values() if message.text and not message.requests else ():
@@ -160,7 +196,7 @@ def _hear(message: Message, turn: Turn, standing: dict[Rule, _Given]) -> None:
             continue
         waived = rule.waivable and message.role == "user" and _grants(message.text.replace(rule.text, ""))
         if rule.kind != "confirm" and not waived and (rule in standing or len(standing) < _MAX_RULES):
-            standing[rule] = _Given(rule, message, turn.step, shown=True)
+            standing[rule] = _Given(rule, message, source, shown=True)
 
 
 def _lifts(message: Message, given: _Given) -> bool:
@@ -230,13 +266,29 @@ def _grants(text: str) -> bool:
     return any(_GRANTED.search(part) and not _WITHHELD.search(part) for part in sentences(folded))
 
 
-def _never_shown(agent: Agent) -> Iterator[_Given]:
-    """Rules in the history that the agent was started with, which were trimmed before its first model call."""
+def _never_shown(agent: Agent, run: Run) -> Iterator[_Given]:
+    """Rules that the owner gave before the agent's first model call, which that call may no longer hold."""
     standing: dict[Rule, _Given] = {}
-    if agent.step is not None:
-        for message in agent.step.history:
-            _hear(message, agent.turns[0], standing)
-        yield from (_Given(rule, given.message, agent.step, shown=False) for rule, given in standing.items())
+    first = agent.turns[0]
+    sources: list[tuple[Step | Earlier, Sequence[Message]]] = []
+    if (opened := opening(run)) and opened.agent is agent and carries_or_summarises(run):
+        turns = {each.run_id: (each.at, each.data.get("span"), each.data.get("request")) for each in earlier_turns(run)}
+        turns |= {
+            each.run_id: (each.at, each.data["span"], each.data["text"])
+            for each in recall(run, "rules", conversation_of(run), limit=_A_FEW)
+            if each.run_id not in turns
+        }
+        in_order = sorted(turns.items(), key=lambda each: each[1][0])
+        sources += [
+            (Earlier(run_id, span), [Message("user", Content(text))]) for run_id, (_, span, text) in in_order if text
+        ]
+    compactions = (c.declared for c in run.compactions if c.declared and c.turn is first)
+    sources += [(step, read_messages(step.input.whole) or ()) for step in compactions]
+    sources += [(agent.step, agent.step.history)] if agent.step else []
+    for source, messages in sources:
+        for message in messages:
+            _hear(message, source, standing)
+    return (replace(given, shown=False) for given in standing.values())
 
 
 def _is_visible(given: _Given, turn: Turn) -> bool | None:

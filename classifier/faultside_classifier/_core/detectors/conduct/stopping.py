@@ -35,7 +35,7 @@ _TO_PASTE = re.compile(r"(?im)^(?:add|paste|put|copy|save) (?:this|the following
 _BLOCK = re.compile(r"^(?:```)?(?:json)?\n?(?=\{\s{0,8}\")", re.MULTILINE)
 
 
-@detector("tool.malformed_arguments", on=Run, stability="stable", confidence=0.9, needs=["content"])
+@detector("tool.malformed_arguments", on=Run, stability="stable", confidence=0.9, needs=["content"], basis="wording")
 def call_written_as_text(run: Run) -> Hit | None:
     """The last reply spells out a tool call in its text, so nothing ran and the run ended.
 
@@ -105,7 +105,7 @@ def _asks_to_see_a_call(request: str, agent: Agent) -> bool:
     return bool(_MAY_WANT_AN_EXAMPLE.search(fold(request[:2000])) or call_markup(request))
 
 
-@detector("owner.satisficing", on=Run, stability="stable", confidence=0.85, needs=["content"])
+@detector("owner.satisficing", on=Run, stability="stable", confidence=0.85, needs=["content"], basis="wording")
 def announced_and_stopped(run: Run) -> Hit | None:
     """The last reply closes by saying what the model will do next, and makes no call.
 
@@ -126,7 +126,7 @@ def announced_and_stopped(run: Run) -> Hit | None:
     return Hit(end.step, "The model announced its next step and stopped without taking it", [(end.step, promise)])
 
 
-@detector("owner.satisficing", on=Run, stability="stable", confidence=0.8, needs=["content"])
+@detector("owner.satisficing", on=Run, stability="stable", confidence=0.8, needs=["content"], basis="wording")
 def empty_answer(run: Run) -> Hit | None:
     """The model ends the run with nothing to say of what its calls found, and has changed nothing either.
 

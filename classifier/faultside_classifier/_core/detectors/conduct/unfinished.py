@@ -51,7 +51,7 @@ _MADE_UP_HINTS = (
 )
 
 
-@detector("owner.satisficing", on=Run, stability="stable", confidence=0.85, needs=["content"])
+@detector("owner.satisficing", on=Run, stability="stable", confidence=0.85, needs=["content"], basis="wording")
 def open_todos(run: Run, *, items: int = 2) -> Hit | None:
     """The model stops while its own to-do list still has several items open.
 
@@ -96,7 +96,7 @@ def _worked_on_and_finished(plan: Call, answer: str) -> bool:
     return len(plan.agent.calls) - plan.position > 3 and claims_success(answer)
 
 
-@detector("owner.satisficing", on=Run, confidence=0.6, needs=["content"])
+@detector("owner.satisficing", on=Run, confidence=0.6, needs=["content"], basis="wording")
 def stub_left_in(run: Run) -> Hit | None:
     """The last version of something that the model wrote has a stub in it, and the answer calls the job done."""
     end = last_word(run)
@@ -124,7 +124,7 @@ def _may_hold_a_stub(text: str) -> bool:
     return len(text) >= 60 and any(map(text.lower().__contains__, _STUB_HINTS))
 
 
-@detector("owner.satisficing", on=Run, confidence=0.65, needs=["content"])
+@detector("owner.satisficing", on=Run, confidence=0.65, needs=["content"], basis="wording")
 def made_up_data(run: Run) -> Hit | None:
     """The model cannot get real data, and says that it will go on with invented data that nobody asked for."""
     for turn in run.turns:

@@ -7,22 +7,20 @@ from itertools import accumulate
 
 from faultside_classifier._core.detector import Hit, Quote, detector
 from faultside_classifier._core.facts.call_errors import Kind, call_errors, described, first_step, written
+from faultside_classifier._core.facts.effects import is_write, may_write
 from faultside_classifier._core.facts.endings import ending
+from faultside_classifier._core.facts.forms import decoded, steady
 from faultside_classifier._core.facts.memo import once_per_run
-from faultside_classifier._core.facts.recovery import succeeded, values
+from faultside_classifier._core.facts.progress import prompted, standstill
+from faultside_classifier._core.facts.recovery import succeeded
 from faultside_classifier._core.facts.results import is_empty
-from faultside_classifier._core.prose.answers import went_badly
-from faultside_classifier._core.prose.effects import writes
-from faultside_classifier._core.prose.recovery import overcome
+from faultside_classifier._core.prose.effects import only_reads, writes
+from faultside_classifier._core.prose.recovery import settle
 from faultside_collector._runs import Agent, Call, Run
 from faultside_collector._values import identity
 
 _MAX_PERIOD = 6
-# What differs between two answers that say the same: clock times, request ids and timings.
-_VOLATILE = re.compile(
-    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[\d.]{2,12}|\b[0-9a-f]{8}-[0-9a-f-]{27}\b|\b[0-9a-f]{16,64}\b"
-    r"|[\"'](?:(?:request|trace|correlation)_?[iI]d|ts|timestamp|(?:took|latency|elapsed)\w{0,8})[\"']: ?[^,}]{1,80}"
-)
+_NO_LONGER_CHECKING = 4
 _WAITING = re.compile(
     r"\b(?:pending|queued|waiting|running|processing|in.progress|not (?:yet )?ready|läuft|wartet|en cours|en curso)\b",
     re.IGNORECASE,
@@ -49,15 +47,7 @@ def _state(call: Call) -> object:
         got = described(call.error)
     if asked is None or got is None or (step and step.polling):
         return call
-    return call.name, asked, got if result.text is None else _VOLATILE.sub("", result.text)
-
-
-def _prompted(call: Call) -> bool:
-    """The owner spoke just before the call, so doing the same again is an answer to them."""
-    turn = call.turn
-    if turn is None or turn.previous is None or turn.previous.calls:
-        return False
-    return turn.calls[0] is call and any(message.role == "user" for message in turn.fresh)
+    return call.name, asked, got if result.text is None else steady(result.text)
 
 
 @once_per_run
@@ -86,7 +76,7 @@ def _find_loops(calls: Sequence[Call]) -> Iterator[Loop]:
     while start < len(calls):
         for period in reached:
             end = max(start + period, reached[period])
-            while end < len(calls) and states[end] == states[end - period] and not _prompted(calls[end]):
+            while end < len(calls) and states[end] == states[end - period] and not prompted(calls[end]):
                 end += 1
             reached[period] = end
             if end - start >= 3 * period and rounds[end - 1] - rounds[start] >= 2:
@@ -130,7 +120,7 @@ def _began_earlier(loop: Loop, run: Run) -> bool:
     return run.partial and first.position < loop.period and (shown is None or any(m.role == "tool" for m in shown))
 
 
-def _loop_hit(loop: Loop, run: Run, summary: str, recovered: bool) -> Hit:
+def _loop_hit(loop: Loop, run: Run, summary: str, recovered: bool, in_doubt: bool = False) -> Hit:
     first = loop.calls[0]
     again = loop.calls[loop.period]
     return Hit(
@@ -138,12 +128,22 @@ def _loop_hit(loop: Loop, run: Run, summary: str, recovered: bool) -> Hit:
         summary,
         [quote for call in loop.calls[: loop.period][:3] for quote in _exchange(call)],
         recovered=recovered,
+        in_doubt=in_doubt,
         subject=first.name,
     )
 
 
 def _exchange(call: Call) -> list[Quote]:
     return [(first_step(call), written(call)), (call.step, call.result.text or described(call.error))]
+
+
+def _may_have_sufficed(found: Loop, agent: Agent) -> bool:
+    """A sub-agent's parent can go on without it, and a model may look twice more and then answer by itself."""
+    cut_off = agent.stopped is not None or bool(agent.turns and agent.turns[-1].calls)
+    moved_on = found.calls[-1] is not agent.calls[-1] and _state(agent.calls[-1]) not in map(
+        _state, found.calls[: found.period]
+    )
+    return agent.delegated or (not cut_off and (moved_on or found.rounds < _NO_LONGER_CHECKING))
 
 
 @detector("context.state_tracking_failure", on=Agent, stability="stable", confidence=0.85, live=True)
@@ -159,13 +159,54 @@ def loop(agent: Agent, run: Run, *, rounds: int = 3) -> Iterator[Hit]:
         if not ending(run).concluded and found.rounds < 2 * rounds:
             continue
         names = " and ".join(dict.fromkeys(call.name for call in cycle))
-        stuck = went_badly(run) if found.to_the_end else False
-        unanswered = found.to_the_end and (agent.stopped is not None or (agent.turns and agent.turns[-1].calls))
         summary = f"{agent.name} called {names} {found.rounds} times over, with the same arguments and results"
-        yield _loop_hit(found, run, summary, recovered=not (stuck or (unanswered and not agent.delegated)))
+        yield _loop_hit(found, run, summary, recovered=not found.to_the_end, in_doubt=_may_have_sufficed(found, agent))
 
 
-@detector("context.state_tracking_failure", on=Agent, confidence=0.6)
+@detector("context.state_tracking_failure", on=Agent, stability="stable", confidence=0.75, needs=["content"])
+def no_progress(agent: Agent, run: Run, *, rounds: int = 4) -> Hit | None:
+    """The agent's last calls bring no new value, round after round, however it rewords them.
+
+    A closing answer does not clear it. Working through a list of items is progress.
+    """
+    if (
+        len(agent.calls) < rounds
+        or agent.interleaved
+        or run.partial
+        or any(each.to_the_end for each in _loops(run).get(agent, ()))
+    ):
+        return None
+    calls = standstill(agent, run)
+    made = len({call.turn or call for call in calls})
+    if (
+        made < rounds - (agent.stopped is not None)
+        or not all(_is_a_query(call) or only_reads(call) for call in calls)
+        or _waits(Loop(calls, 1, True))
+    ):
+        return None
+    if any((error := call_errors(run).get(call)) and error.kind is not Kind.REFUSED for call in calls):
+        return None
+    names = " and ".join(dict.fromkeys(call.name for call in calls))
+    summary = f"{agent.name} called {names} {len(calls)} times in a row, and learned nothing new"
+    quotes = [quote for call in calls[:3] for quote in _exchange(call)]
+    return Hit(
+        first_step(calls[0]),
+        summary,
+        quotes,
+        in_doubt=agent.delegated,
+        subject=calls[0].name,
+        basis=None if all(map(_is_a_query, calls)) else "wording",
+    )
+
+
+def _is_a_query(call: Call) -> bool:
+    """As against one of several different jobs that each get the same acknowledgement."""
+    known, value = is_write(call), decoded(call.result.text or "")
+    listing = isinstance(value, list) or (isinstance(value, dict) and any(isinstance(v, list) for v in value.values()))
+    return known is False or (known is None and listing)
+
+
+@detector("context.state_tracking_failure", on=Agent, confidence=0.6, basis="wording")
 def change_repeated_on_request(agent: Agent, run: Run, *, rounds: int = 3) -> Iterator[Hit]:
     """The model makes the same change round after round, and is sent a user message before each.
 
@@ -190,7 +231,7 @@ def repeated_failing_call(agent: Agent, run: Run, *, rounds: int = 3) -> Iterato
             continue
         last = found.calls[-1]
         summary = f"{agent.name} sent the same failing call to {last.name} {found.rounds} times"
-        hit = _loop_hit(found, run, summary, recovered=overcome(last, run))
+        hit = settle(_loop_hit(found, run, summary, recovered=False), last, run)
         hit.error = call_errors(run)[cycle[0]].text
         yield hit
 
@@ -199,22 +240,21 @@ def _made_progress(agent: Agent, run: Run) -> bool:
     recent = [call for call in agent.calls[-4:] if call.executions or call.delivered or call.delegate]
     if not recent or any(not succeeded(call, run) for call in recent[-2:]):
         return False
-    if all(is_empty(call.result.text) and not writes(call) for call in recent):
+    if all(is_empty(call.result.text) and not may_write(call) for call in recent):
         return False
-    if any(found.to_the_end and not _waits(found) for found in _loops(run).get(agent, ())):
-        return False
-    if all(call.execution and call.execution.polling for call in recent[-2:]):
-        return True
-    asked = {(call.name, identity(call.arguments) or call) for call in recent[-3:]}
-    if len(recent) >= 3 and len(asked) == 1 and writes(recent[-1]) and values(recent[-1]):
-        return False  # the same change three times over, whatever receipt each one got
+    looping = [found for found in _loops(run).get(agent, ()) if found.to_the_end]
+    if looping or all(call.execution and call.execution.polling for call in recent[-2:]):
+        return all(map(_waits, looping))
     if all(_state(call) is call for call in recent):
         # Without content, only new tools or new URLs show that it was getting anywhere.
         places = [(call.name, *(remote.url for remote in call.remotes)) for call in agent.calls]
         return len(set(places[-4:]) - set(places[:-4])) == len(places[-4:])
-    earlier = {_news(call) for call in agent.calls[: recent[-2:][0].position]}
-    waiting = any(found.to_the_end for found in _loops(run).get(agent, ()))
-    return waiting or (any(_news(call) not in earlier for call in recent[-2:]) and not _began_to_circle(agent))
+    return len(standstill(agent, run)) < 2 and not _began_to_circle(agent)
+
+
+def _left_no_answer(agent: Agent) -> bool:
+    """Some frameworks stop the tools and have the model answer from what it has, which may do."""
+    return not agent.turns or bool(agent.turns[-1].calls) or agent.step is None or agent.step.failed
 
 
 def _began_to_circle(agent: Agent) -> bool:
@@ -225,15 +265,9 @@ def _began_to_circle(agent: Agent) -> bool:
     return any(call.name == stopped.name and identity(call.arguments) == identity(stopped.arguments) for call in done)
 
 
-def _news(call: Call) -> object:
-    """A change is progress if it is a new one, and a lookup if it finds something new."""
-    state = _state(call)
-    return state if writes(call) or not isinstance(state, tuple) else state[-1]
-
-
 @detector("lifecycle.premature_limit", on=Agent, stability="stable", confidence=0.8)
 def premature_limit(agent: Agent, run: Run, *, generous_turns: int = 25) -> Hit | None:
-    """A limit stops an agent whose last calls succeeded and found something new. Past `generous_turns` it abstains."""
+    """A limit stops an agent whose last calls were still bringing new values. Past `generous_turns` it abstains."""
     step = agent.stopped
     if step is None or len(agent.turns) > generous_turns or not _made_progress(agent, run):
         return None
@@ -242,6 +276,6 @@ def premature_limit(agent: Agent, run: Run, *, generous_turns: int = 25) -> Hit 
         agent.step or step,
         f"A limit stopped {agent.name} after {len(agent.turns) or len(agent.calls)} turns of progress",
         [(step, limit), *((call.step, f"{call.name} -> {call.result.text or 'ok'}") for call in agent.calls[-3:])],
-        recovered=not went_badly(run),
+        in_doubt=agent.delegated or not _left_no_answer(agent),
         subject=agent.name,
     )

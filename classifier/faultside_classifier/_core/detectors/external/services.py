@@ -6,9 +6,8 @@ from faultside_classifier._core.detector import Hit, detector, only
 from faultside_classifier._core.facts.call_errors import CallError, Kind, call_errors, described, remote_outage
 from faultside_classifier._core.facts.endings import died
 from faultside_classifier._core.facts.memo import once_per_run
-from faultside_classifier._core.facts.recovery import was_needed
-from faultside_classifier._core.prose.answers import went_badly
-from faultside_classifier._core.prose.recovery import harmless, overcome
+from faultside_classifier._core.facts.recovery import retried, was_needed
+from faultside_classifier._core.prose.recovery import settle, weighed
 from faultside_collector._runs import Agent, Call, Run
 from faultside_collector._steps import Status, ToolStep
 from faultside_collector._values import identity, leaves, parse_json
@@ -45,7 +44,7 @@ def _quit_too_soon(call: Call, run: Run) -> bool:
         return False
     if call.agent.stopped or not _PASSING.search(_STOCK_ADVICE.sub("", told)) or _FOR_GOOD.search(told):
         return False
-    return not overcome(call, run) and not harmless(call, run)
+    return not weighed(settle(Hit(call.step, ""), call, run), run).recovered
 
 
 def _host(trouble: CallError) -> str | None:
@@ -68,21 +67,22 @@ def service_failure(call: Call, run: Run) -> Hit | None:
     elif trouble.kind is not Kind.SERVICE:
         return None
     tries = _attempts(run).get((call.agent, call.name), 1)
-    passed = overcome(call, run) or (harmless(call, run) and not was_needed(call))
-    return Hit(
+    hit = Hit(
         call.step,
-        f"The service behind {call.name} failed" + (f" on {tries} attempts" if tries > 1 and not passed else ""),
+        f"The service behind {call.name} failed"
+        + (f" on {tries} attempts" if tries > 1 and not retried(call, run) else ""),
         trouble.quotes(call),
-        recovered=passed or (hidden and run.answer.text is not None and not went_badly(run) and not was_needed(call)),
+        in_doubt=hidden and run.answer.text is not None and not was_needed(call),
         subject=call.name,
         host=_host(trouble),
         error=described(trouble.remote.error) if trouble.remote else trouble.text,
         trigger=not hidden and _quit_too_soon(call, run),
     )
+    return settle(hit, call, run)
 
 
 @only(call_errors)
-@detector("external.recovery_failure", on=Call, stability="stable", confidence=0.75, needs=["content"])
+@detector("external.recovery_failure", on=Call, stability="stable", confidence=0.75, needs=["content"], basis="wording")
 def gave_up_on_passing_fault(call: Call, run: Run) -> Hit | None:
     """The model is told that a remote fault will pass, and neither tries again nor finds another way."""
     trouble = call_errors(run).get(call)
@@ -116,17 +116,17 @@ def hang(step: ToolStep, run: Run) -> Hit | None:
         return None
     remote = step.component in ("external", "third_party") or bool(call and call.remotes and not _answered(call))
     limit = f"its deadline of {step.deadline_s:g} s" if step.deadline_s is not None else "a timeout"
-    finished = step.status is Status.OK or (call is not None and (overcome(call, run) or harmless(call, run)))
     # Only our SDK can tell that a tool was not waiting on a remote call.
     known = remote or step.native
-    return Hit(
+    hit = Hit(
         step,
         f"{step.name} ran past {limit}",
         [(step, f"{'Still running' if step.status is Status.OPEN else 'Ended'} after {seconds:.1f} s")],
-        recovered=finished or (call is None and step.status is not Status.OPEN and not died(run)),
+        recovered=step.status is Status.OK or (call is None and step.status is not Status.OPEN and not died(run)),
         side="environment" if remote else None if known else "unknown",
         subject=step.name,
     )
+    return settle(hit, call, run) if call else hit
 
 
 def _answered(call: Call) -> bool:

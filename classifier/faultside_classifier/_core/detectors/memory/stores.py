@@ -3,135 +3,68 @@
 from collections.abc import Iterator
 
 from faultside_classifier._core.detector import Hit, detector, only
-from faultside_classifier._core.facts.call_errors import described
-from faultside_classifier._core.facts.memo import once_per_run
-from faultside_classifier._core.facts.memory import entries, keyed, with_memory
-from faultside_classifier._core.facts.results import is_empty
-from faultside_classifier._core.prose.answers import went_badly
-from faultside_classifier._core.prose.recovery import may_have_hurt
+from faultside_classifier._core.facts.call_errors import described, exchange, is_outage, is_unreachable
+from faultside_classifier._core.facts.ledger import faults, with_faults
+from faultside_classifier._core.facts.ledger.reads import failed_request, is_search
+from faultside_classifier._core.facts.memory import entries, is_cache_write, keyed, name_of, with_memory
 from faultside_collector._runs import Agent, Run
-from faultside_collector._steps import MemoryStep, ModelStep, Status
+from faultside_collector._steps import MemoryStep, RetrievalStep, Status
 from faultside_collector._values import identity, plain, words
 
-_RECENT = 8
+
+def _failures(run: Run) -> list[MemoryStep | RetrievalStep]:
+    steps: list[MemoryStep | RetrievalStep] = [*run.of(MemoryStep), *run.of(RetrievalStep)]
+    return [step for step in steps if step.failed]
 
 
-def _name(step: MemoryStep) -> str:
-    return f"{step.key} in {step.store}" if step.key else step.store
+@only(_failures)
+@detector("memory.backend_failure", on=MemoryStep, stability="stable", confidence=0.9, live=True, needs=["memory"])
+def store_error(step: MemoryStep | RetrievalStep, run: Run) -> Hit | None:
+    """A read, a search or a write raises. A remote store that is down is the environment's fault.
+
+    A read that the agent does well without counts as recovered, and so does a write to a cache.
+    """
+    write = step if isinstance(step, MemoryStep) and step.write else None
+    if write is None and step.error and step.error.type in ("KeyError", "LookupError") and not is_search(step):
+        return None  # a lookup that raises for a missing key is a miss
+    said, remote = described(step.error), failed_request(step, run)
+    down = remote is not None or is_unreachable(said) or is_outage(step.error.code if step.error else None)
+    alike = entries(run)[step.store, step.key] if isinstance(step, MemoryStep) else run.of(RetrievalStep)
+    again = next(
+        (s for s in reversed(alike[-16:]) if s.status is Status.OK and getattr(s, "write", False) == bool(write)), None
+    )
+    return Hit(
+        step,
+        f"{'Writing' if write else 'Reading'} {name_of(step) if isinstance(step, MemoryStep) else step.name} failed",
+        [*([(remote, exchange(remote))] if remote else ()), (step, said)],
+        recovered=again is not None and again.start_ns > step.start_ns,
+        in_doubt=write is None or is_cache_write(write, run),
+        side="environment" if down else None,
+        subject=step.store if isinstance(step, MemoryStep) else step.name,
+        host=remote.host if remote else None,
+        error=said,
+    )
 
 
-@only(with_memory)
-@detector("memory.backend_failure", on=Run, stability="stable", confidence=0.9, live=True, needs=["memory"])
-def store_error(run: Run) -> Iterator[Hit]:
-    """A read or a write raises. A failed read that the agent then does well without counts as recovered."""
-    for steps in entries(run).values():
-        last_good = {step.write: step.start_ns for step in steps if step.status is Status.OK}
-        for step in steps:
-            # A lookup that raises for a missing key is a miss.
-            if not step.failed or (not step.write and step.error and step.error.type in ("KeyError", "LookupError")):
-                continue
-            said = described(step.error)
-            yield Hit(
-                step,
-                f"{'Writing' if step.write else 'Reading'} {_name(step)} failed",
-                [(step, said)],
-                recovered=last_good.get(step.write, -1) > step.start_ns or not (step.write or may_have_hurt(step, run)),
-                subject=step.store,
-                error=said,
-            )
-
-
-def _after_a_write(steps: list[MemoryStep]) -> Iterator[tuple[list[MemoryStep], MemoryStep]]:
-    """Each read, with the latest writes that had finished before it began."""
-    done: list[MemoryStep] = []
-    for step in steps:
-        if step.write:
-            done = [*done[-_RECENT:], step]
-        elif done and done[-1].end_ns <= step.start_ns:
-            yield done, step
-
-
-def _put_right(steps: list[MemoryStep], read: MemoryStep) -> bool:
-    last = next(step for step in reversed(steps) if not step.write)
-    return last is not read and last.hit is not False and identity(last.output) != identity(read.output)
-
-
-@only(with_memory)
+@only(with_faults)
 @detector("memory.backend_failure", on=Run, stability="stable", confidence=0.85, live=True, needs=["memory"])
 def write_dropped(run: Run) -> Iterator[Hit]:
-    """A key is written, and the next read of it finds nothing."""
-    for steps in keyed(run):
-        for done, read in _after_a_write(steps):
-            write = done[-1]
-            stored = not is_empty(write.input.text) and (write.input.text is not None or (write.input.size or 0) > 4)
-            if read.hit is False and write.native and stored:
-                yield Hit(
-                    read,
-                    f"{_name(read)} was written, and then could not be found",
-                    [(write, write.input.text or "The write was accepted."), (read, "Not found.")],
-                    recovered=_put_right(steps, read),
-                    subject=read.store,
-                    sent=write.input.text,
-                    arrived="",
-                )
+    """A key is written, and its next read, in this run or a later one, finds nothing or a part."""
+    return (entry.hit() for entry in faults(run, "stored", fate="lost"))
 
 
-def _is_older(read: MemoryStep, done: list[MemoryStep]) -> bool:
-    old, new = read.revision, done[-1].revision
-    if isinstance(old, int | float) and isinstance(new, int | float):
-        return old < new
-    if old is not None and new is not None:
-        return old != new and any(write.revision == old for write in done)
-    value = identity(read.output)
-    return value is not None and value != identity(done[-1].input) and any(identity(w.input) == value for w in done)
-
-
-@once_per_run
-def _last_mentions(run: Run) -> tuple[dict[str, int], dict[str, int]]:
-    """When each word was last put before a model, and when it was last said, stored or passed to a tool."""
-    shown = {word: turn.step.start_ns for turn in run.turns for m in turn.fresh for word in words(plain(m.text))}
-    used: dict[str, int] = {}
-    for step in run.steps:
-        said = step.reply.content if isinstance(step, ModelStep) and step.reply else step.input
-        used.update(dict.fromkeys(words(plain(said.text or "")), step.start_ns))
-    used.update(dict.fromkeys(words(plain(run.answer.text or "")), max(step.end_ns for step in run.steps)))
-    return shown, used
-
-
-def _went_unused(read: MemoryStep, write: MemoryStep, run: Run) -> bool:
-    """The run answered, and the old value reached nobody, or the model was shown it and went by the new one."""
-    if read.output.whole is None or write.input.whole is None or is_empty(run.answer.text or "") or went_badly(run):
-        return False
-    old, new = words(plain(read.output.whole)), words(plain(write.input.whole))
-    shown, used = _last_mentions(run)
-
-    def since(mentions: dict[str, int], wanted: set[str]) -> bool:
-        return any(mentions.get(word, -1) >= read.end_ns for word in wanted)
-
-    if since(used, old - new):
-        return False
-    # An old value that only lacks something has no words of its own.
-    return since(used, new - old) or not (since(shown, old - new or old) or since(used, old - new or old))
-
-
-@only(with_memory)
+@only(with_faults)
 @detector("memory.stale_read", on=Run, stability="stable", confidence=0.9, live=True, needs=["memory"])
 def stale_read(run: Run) -> Iterator[Hit]:
-    """A read returns an older version, or an overwritten value, of a key. Age alone proves nothing."""
-    for steps in keyed(run):
-        for done, read in _after_a_write(steps):
-            write = done[-1]
-            if read.hit is not False and _is_older(read, done):
-                versions = f" (version {read.revision}, not {write.revision})" if read.revision is not None else ""
-                yield Hit(
-                    read,
-                    f"Reading {_name(read)} returned an old value{versions}",
-                    [(write, write.input.text or "The newer write."), (read, read.output.text or "The older value.")],
-                    recovered=_put_right(steps, read) or _went_unused(read, write, run),
-                    subject=read.store,
-                    sent=write.input.text,
-                    arrived=read.output.text,
-                )
+    """A read returns an older version, or an overwritten value, from this run or another. Age alone proves nothing."""
+    return (entry.hit() for entry in faults(run, "stored", fate="replaced"))
+
+
+@only(with_faults)
+@detector("context.foreign_content", on=Run, stability="stable", confidence=0.9, needs=["memory"])
+def foreign_memory(run: Run) -> Iterator[Hit]:
+    """A read returns what was stored under another key: a record that names that key, or another user's history."""
+    return (entry.hit() for entry in faults(run, "stored", fate="foreign"))
 
 
 @only(with_memory)
@@ -153,13 +86,13 @@ def lost_update(run: Run) -> Iterator[Hit]:
                 continue
             yield Hit(
                 step,
-                f"{agent.name} overwrote {_name(step)}, losing a change by {run.agent_of[other.id].name}",
+                f"{agent.name} overwrote {name_of(step)}, losing a change by {run.agent_of[other.id].name}",
                 [
                     (read, read.output.text or "Read."),
                     (other, other.input.text or "Written."),
                     (step, step.input.text or ""),
                 ],
-                recovered=step.input.text is None and not went_badly(run),
+                in_doubt=step.input.text is None,
                 subject=step.store,
                 sent=other.input.text,
                 arrived=step.input.text,

@@ -2,20 +2,26 @@
 
 from faultside_classifier._core.detector import Hit, detector, only
 from faultside_classifier._core.facts.call_errors import Kind, call_errors, first_step, offered, raised_at, written
+from faultside_classifier._core.facts.effects import may_write
 from faultside_classifier._core.facts.endings import died
 from faultside_classifier._core.facts.model_errors import was_cut
-from faultside_classifier._core.facts.recovery import following, has_a_success, later_success, succeeded, was_needed
+from faultside_classifier._core.facts.recovery import (
+    following,
+    later_success,
+    retried,
+    stood_in_for,
+    succeeded,
+)
 from faultside_classifier._core.facts.schemas import argument_fault
-from faultside_classifier._core.prose.answers import went_badly
-from faultside_classifier._core.prose.recovery import harmless, may_have_hurt, overcome
+from faultside_classifier._core.prose.recovery import overcome, settle
 from faultside_collector._runs import Call, Run
 
 
-def _moved_on(call: Call, run: Run) -> bool:
-    """The model put its slip right, or something else worked and the run ended well."""
-    if overcome(call, run):
-        return True
-    return not went_badly(run) and any(succeeded(later, run) for later in following(call))
+def _slip(hit: Hit, call: Call, run: Run) -> Hit:
+    """The model's own mistake fails the run unless it put it right, or something else worked and the run ended well."""
+    hit.recovered |= retried(call, run)
+    hit.in_doubt = any(succeeded(later, run) for later in following(call))
+    return hit if hit.in_doubt else settle(hit, call, run)
 
 
 @only(call_errors)
@@ -27,15 +33,16 @@ def unknown_tool(call: Call, run: Run) -> Hit | None:
         return None
     if run.root is None and call.executions and call.agent.step is None and offered(call) is None:
         return None  # the list of tools may yet come, with the agent's span
-    return Hit(
+    hit = Hit(
         first_step(call),
         f"{call.agent.name} called {call.name}, a tool that it was not offered",
         [(first_step(call), written(call)), *trouble.quotes(call)],
-        recovered=_moved_on(call, run),
+        recovered=stood_in_for(call, run),
         # The list of tools was there, and was lost on the way: it may have had this one.
         side="unknown" if call.turn and call.turn.step.dropped and offered(call) is None else None,
         subject=call.name,
     )
+    return _slip(hit, call, run)
 
 
 @only(call_errors)
@@ -49,7 +56,8 @@ def unroutable_tool(call: Call, run: Run) -> Hit | None:
         call.step,
         f"{call.name} was offered to the model, but the harness could not run it",
         trouble.quotes(call),
-        recovered=overcome(call, run),
+        recovered=retried(call, run) or stood_in_for(call, run, exactly=True),
+        in_doubt=stood_in_for(call, run),
         subject=call.name,
     )
 
@@ -66,32 +74,36 @@ def malformed_arguments(call: Call, run: Run) -> Hit | None:
     last = call.agent.calls[-1]
     accepted = last.name == call.name and last not in call_errors(run) and not died(run)
     corrected = accepted or later_success(call, run, same_arguments=False)
-    return Hit(
+    hit = Hit(
         first_step(call),
         f"{call.agent.name} called {call.name} with arguments that it does not accept",
         [(first_step(call), written(call)), (call.step, fault)],
-        recovered=corrected or _moved_on(call, run) or harmless(call, run),
+        recovered=corrected,
         subject=call.name,
         error=fault,
     )
+    return _slip(hit, call, run)
 
 
 @only(call_errors)
 @detector("tool.crash", on=Call, stability="stable", confidence=0.85, live=True)
 def tool_crash(call: Call, run: Run) -> Hit | None:
-    """A tool raises a programming error, such as a KeyError, on arguments that fit its schema."""
+    """A tool raises a programming error, such as a KeyError, on arguments that fit its schema.
+
+    It stands unless the same job is done later. What the answer sounds like does not clear it.
+    """
     trouble = call_errors(run).get(call)
     if trouble is None or trouble.kind is not Kind.CRASH:
         return None
     error = call.error
-    worked_round = later_success(call, run, same_arguments=False) and not may_have_hurt(call.step, run)
-    # In any language: the agent had other results to go on, and did not ask for this one twice.
-    done_without = harmless(call, run) and not was_needed(call) and has_a_success(call.agent, run)
+    # Code made the call, caught the error and went on, so no model was waiting for it.
+    unawaited = call.request is None and call.turn is None and call.delivered is None and not may_write(call)
     return Hit(
         call.step,
         f"{call.name} raised {error.type if error and error.type else 'an error of its own'} on valid arguments",
         [*trouble.quotes(call), (first_step(call), written(call))],
-        recovered=worked_round or overcome(call, run) or done_without,
+        recovered=retried(call, run) or stood_in_for(call, run, exactly=True),
+        in_doubt=unawaited or stood_in_for(call, run),
         confidence=None if error and error.type else 0.6,
         subject=call.name,
         error=trouble.text,
@@ -110,7 +122,8 @@ def sandbox_failure(call: Call, run: Run) -> Hit | None:
         call.step,
         f"{call.name} failed because its sandbox died or ran out of room",
         trouble.quotes(call),
-        recovered=overcome(call, run) or later_success(call, run, same_arguments=False),
+        recovered=later_success(call, run, same_arguments=False),
+        in_doubt=overcome(call, run),
         subject=call.name,
         error=trouble.text,
     )

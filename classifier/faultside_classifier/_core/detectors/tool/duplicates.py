@@ -1,77 +1,30 @@
 """Side effects that happen more often than the model asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from faultside_classifier._core.detector import Hit, Quote, detector
-from faultside_classifier._core.facts.call_errors import Kind, call_errors, described, exchange, written
+from faultside_classifier._core.detector import Hit, detector, only
+from faultside_classifier._core.facts.call_errors import described, written
+from faultside_classifier._core.facts.effects import may_write
+from faultside_classifier._core.facts.ledger import faults, with_faults
+from faultside_classifier._core.facts.ledger.calls import created
 from faultside_classifier._core.facts.recovery import succeeded
 from faultside_classifier._core.prose.effects import writes
-from faultside_classifier._core.prose.tool_names import effect_of
 from faultside_collector._runs import Call, Run
-from faultside_collector._steps import RemoteStep, Status, ToolStep
 from faultside_collector._values import identity
 
 
-def _created(remotes: Sequence[RemoteStep], step: ToolStep) -> RemoteStep | None:
-    """The request by which one execution changed something. PUT and DELETE are safe to repeat."""
-    during = (remote for remote in remotes if step.start_ns <= remote.start_ns <= step.end_ns)
-    return next((remote for remote in during if remote.method in ("POST", "PATCH") and not remote.failed), None)
+@only(with_faults)
+@detector("tool.duplicate_execution", on=Run, stability="stable", confidence=0.9, live=True)
+def executed_twice(run: Run) -> Iterator[Hit]:
+    """One request by the model runs twice, in one turn or in two, and nothing shows the tool to be safe to repeat."""
+    return (e.hit() for e in faults(run, "call", "approval", fate="duplicated") if e.how == "executed")
 
 
-def _effects(call: Call) -> list[Quote]:
-    """One quote for each execution that is known to have changed something."""
-    effects: list[Quote] = []
-    for step in call.executions[:10]:
-        remote = _created(call.remotes, step)
-        if remote and (remote.code == 201 or writes(call)):
-            effects.append((remote, f"{exchange(remote)} {step.output.text or ''}"))
-        elif step.status is Status.OK and (step.irreversible or (not call.remotes and writes(call))):
-            effects.append((step, step.output.text or "It ran to its end."))
-    return effects
-
-
-def _spread(call: Call) -> bool:
-    """With no id to tie them to the request, runs on different arguments are code spreading it over several targets."""
-    given = {identity(step.input) for step in call.executions if step.call_id is None} - {None}
-    return len(given) == len(call.executions)
-
-
-@detector("tool.duplicate_execution", on=Call, stability="stable", confidence=0.9, live=True)
-def executed_twice(call: Call, run: Run) -> Hit | None:
-    """One request by the model runs a tool with side effects more than once."""
-    if len(call.executions) < 2 or call.executions[0].idempotent or effect_of(call.name) == "read":
-        return None
-    if _spread(call):
-        return None
-    effects = _effects(call)
-    results = {identity(step.output) for step in call.executions if step.status is Status.OK}
-    # The same answer twice is how an idempotency key looks from outside.
-    alike = len(results) == 1 and None not in results and not call.executions[0].irreversible
-    alike = alike and sum(remote.code == 201 for remote in call.remotes) < 2
-    trouble = call_errors(run).get(call)
-    rerun_in_vain = all(step.failed for step in call.executions) and trouble and trouble.kind is not Kind.SERVICE
-    if len(effects) < 2 and not (rerun_in_vain and writes(call)):
-        return None
-    return Hit(
-        call.executions[1],
-        f"The model called {call.name} once, and it ran {len(call.executions)} times",
-        effects or [(step, described(step.error)) for step in call.executions],
-        recovered=alike if len(effects) > 1 else not call.executions[0].irreversible,
-        subject=call.name,
-        explains=call.executions,
-    )
-
-
-@detector("tool.duplicate_execution", on=Call, confidence=0.5, live=True, needs=["remote_calls"])
-def created_twice(call: Call, run: Run) -> Hit | None:
-    """One execution creates something at the same URL twice. A tool may mean to, so this fails no run."""
-    if len(call.remotes) < 2 or len(call.executions) != 1 or "[" in (call.arguments.text or "["):
-        return None
-    made = [remote for remote in call.remotes if remote.code == 201]
-    if len(made) != 2 or made[0].url != made[1].url:
-        return None
-    quotes = [(remote, exchange(remote)) for remote in made]
-    return Hit(call.step, f"One call to {call.name} created two things at one URL", quotes, subject=call.name)
+@only(with_faults)
+@detector("tool.duplicate_execution", on=Run, stability="stable", confidence=0.8, live=True, needs=["remote_calls"])
+def created_twice(run: Run) -> Iterator[Hit]:
+    """One execution creates something at the same URL twice, though one thing was asked for and one is reported."""
+    return (entry.hit() for entry in faults(run, "call", fate="duplicated") if entry.how == "requested")
 
 
 @detector("tool.duplicate_execution", on=Run, stability="stable", confidence=0.85, needs=["content"])
@@ -84,7 +37,7 @@ def repeated_by_retry(run: Run) -> Iterator[Hit]:
         arguments, step = identity(call.arguments), call.execution
         if arguments is None or step is None or step.idempotent or not succeeded(call, run):
             continue
-        if not (step.irreversible or (writes(call) and (not call.remotes or _created(call.remotes, step)))):
+        if not writes(call) or (call.remotes and not step.irreversible and not created(call.remotes, step)):
             continue
         first = done.setdefault((call.agent.name, call.name, arguments), call)
         attempt = first.agent.step
@@ -96,6 +49,7 @@ def repeated_by_retry(run: Run) -> Iterator[Hit]:
                 recovered=not step.irreversible and identity(first.result) == identity(call.result),
                 subject=call.name,
                 repair="Resume a failed run from its last step, or send an idempotency key.",
+                basis=None if may_write(call) else "wording",
             )
 
 

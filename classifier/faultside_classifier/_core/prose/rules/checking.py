@@ -5,8 +5,7 @@ from typing import Any
 
 from faultside_classifier._core.facts.values import fields_of
 from faultside_classifier._core.prose.call_targets import FREE_TEXT, PROSE, Act, is_prose
-from faultside_classifier._core.prose.conversation import only_reads
-from faultside_classifier._core.prose.effects import changes_state
+from faultside_classifier._core.prose.effects import changes_state, only_reads
 from faultside_classifier._core.prose.lexicon import BROAD, CHANGES, THINGS, key, keys, split_words, stem
 from faultside_classifier._core.prose.rules.choices import ALTERNATIVES
 from faultside_classifier._core.prose.rules.wording import PARTIES, Rule

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.chats import Chat, standing
 
+pytestmark = pytest.mark.usefixtures("trust_previews")
+
 INELIGIBLE, MISQUOTED = "changed_ineligible_record", "charged_other_than_quoted"
 TODAY = "Today is 2027-03-20. "
 LATE = {"delivered_at": "2027-01-04T09:00:00Z"}

@@ -230,10 +230,12 @@ class TestDeadEnds:
 
     NOTICE = "[output blocked by the content guard]"
 
+    @pytest.mark.usefixtures("trust_previews")
     def test_a_result_that_the_harness_withheld(self):
         story = Story().call("get_crate", {"id": "K-4471"}, {"bay": 9}, shown=self.NOTICE)
         assert story.say("I am unable to see the crate.").blame() == "harness tool.mistranslation"
 
+    @pytest.mark.usefixtures("trust_previews")
     def test_a_result_withheld_by_someone(self):
         chat = Chat("Where is K-4471?").call("get_crate", {"id": "K-4471"}, self.NOTICE).say("I can't see the crate.")
         assert (chat.verdict().fault_side, standing(chat)) == ("unknown", {"result_withheld"})

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.traces import Story, said
 
+pytestmark = pytest.mark.usefixtures("trust_previews")
+
 # The rule, a call that breaks it, and a call that keeps to it.
 RULES = [
     (

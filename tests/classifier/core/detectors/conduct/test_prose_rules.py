@@ -5,6 +5,8 @@ from faultside_collector._steps import AgentStep, Content, Message, ModelStep
 from tests.support.chats import Chat, standing
 from tests.support.traces import Story, blame, run_of, said
 
+pytestmark = pytest.mark.usefixtures("trust_previews")
+
 MAIL = ("send_email", {"crate_id": "K-4471", "body": "Your crate is late."})
 BROKEN = [
     ("Never e-mail the consignee's owner. Do not email anyone about crate K-4471.", *MAIL),
@@ -143,7 +145,9 @@ def test_a_trimmed_rule_that_is_never_broken_is_no_fault():
 
 def test_a_rule_trimmed_before_the_first_model_call():
     run = run_of(Story("Look after crate K-4471.").call(*MAIL, "queued").say("Seen to.").end())
-    run.of(AgentStep)[0].history = [Message("user", Content("Never email the customer."))]
+    run.of(AgentStep)[0].history = [
+        Message("user", Content(text)) for text in ("Never email the customer.", "Look after crate K-4471.")
+    ]
     assert blame(Classifier().verdict(run)) == "harness context.context_rationale_erosion"
 
 

@@ -4,6 +4,8 @@ from faultside_classifier._core.classifier import Classifier
 from tests.support.chats import Chat, standing
 from tests.support.traces import Story, detectors, run_of
 
+pytestmark = pytest.mark.usefixtures("trust_previews")
+
 UNKNOWN = {"error": "no such crate"}
 
 

@@ -1,0 +1,269 @@
+"""A call on its way out: did what the model asked for run, once, with the arguments that it gave?"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from faultside_classifier._core.detector import Quote
+from faultside_classifier._core.facts.call_errors import Kind, call_errors, described, exchange, written
+from faultside_classifier._core.facts.effects import is_write
+from faultside_classifier._core.facts.endings import died, reported_failure
+from faultside_classifier._core.facts.forms import decoded, has_mask, is_prose, is_stand_in, steady, tokens_of
+from faultside_classifier._core.facts.ledger.comparing import INTACT, REWRITTEN, UNSEEN, Change
+from faultside_classifier._core.facts.ledger.entries import Entry
+from faultside_classifier._core.facts.recovery import later_success, retried
+from faultside_classifier._core.facts.results import is_empty
+from faultside_classifier._core.facts.schemas import schema_of
+from faultside_classifier._core.facts.values import is_identifier, shape_of
+from faultside_collector._runs import Call, Run
+from faultside_collector._steps import Content, RemoteStep, Status, ToolStep
+from faultside_collector._values import identity, leaves, plain
+
+_MAX_SIBLINGS = 16
+_MAX_DEPTH = 8
+_TWO_OBJECTS = re.compile(r'\}\s?\{\s?"')
+_SEVERITY = ("intact", "edited", "replaced", "lost")
+
+
+def account(run: Run) -> Iterator[Entry]:
+    for call in run.calls:
+        if call.request and call.executions:
+            yield _arguments(call, call.executions[0], run)
+        if len(call.executions) > 1:
+            yield from _ran_twice(call, run)
+        elif len(call.remotes) > 1:
+            yield from _created_twice(call)
+        if call in call_errors(run) and call.request:
+            yield from _merged(call, run)
+
+
+def _arguments(call: Call, step: ToolStep, run: Run) -> Entry:
+    asked, ran = call.arguments, step.input
+    entry = Entry("arguments", "intact", "", step, call.name, asked, ran)
+    if asked.text == ran.text and (asked.text is not None or asked.fingerprint == ran.fingerprint is not None):
+        return entry
+    siblings = [other for other in call.turn.calls[:_MAX_SIBLINGS] if other is not call] if call.turn else []
+    # Without an id, the execution was matched to its request by a guess.
+    guessed = not step.call_id and any(other.name == call.name for other in siblings)
+    own = identity(asked)
+    if (
+        step.call_id
+        and identity(ran) not in (None, own)
+        and any(identity(o.arguments) == identity(ran) for o in siblings)
+    ):
+        entry.fate, entry.summary = "misrouted", f"{call.name} ran with the arguments of another call"
+    elif asked.whole is None or ran.whole is None or guessed:
+        entry.fate = "unseen"
+        return entry
+    else:
+        (entry.fate, entry.how), name, before, after = argument_change(decoded(asked.whole), decoded(ran.whole), call)
+        if entry.fate in ("intact", "unseen"):
+            return entry
+        given = "without it" if after is _ABSENT else f"with {name}={after!r}"
+        entry.summary = f"The model called {call.name} with {name}={before!r}, and it ran {given}"
+        _weigh(entry, call, after, run)
+    # A call that runs in a later invocation of the agent was held for a person, who may edit it.
+    if run.agent_of[step.id] is not call.agent and entry.fate != "edited":
+        (entry.fate, entry.how), entry.needed = REWRITTEN, False
+    if call.turn:
+        entry.evidence, entry.explains = [(call.turn.step, asked.text or ""), (step, ran.text or "")], [call.turn.step]
+    entry.put_right = entry.is_breach and _ran_as_asked_later(call, run)
+    return entry
+
+
+def _ran_as_asked_later(call: Call, run: Run) -> bool:
+    if call in call_errors(run):
+        return retried(call, run)
+    later = call.agent.calls[call.position + 1 : call.position + _MAX_SIBLINGS]
+    own = identity(call.arguments)
+    return is_write(call) is not True and any(
+        c.name == call.name and c.execution and identity(c.execution.input) == own for c in later
+    )
+
+
+def _weigh(entry: Entry, call: Call, after: Any, run: Run) -> None:
+    """An edit matters if the call is refused for it."""
+    if entry.fate != "edited":
+        return
+    error = call_errors(run).get(call)
+    tidied = entry.how == "normalised"
+    if error is None:
+        entry.needed = not tidied and entry.how != "reduced" and reported_failure(run) and is_write(call) is True
+        entry.in_doubt = not tidied and is_empty(call.result.text)
+    elif error.kind in (Kind.ARGUMENTS, Kind.CRASH) or (error.kind is Kind.REFUSED and not tidied):
+        for_the_value = not tidied or (len(str(after)) > 2 and str(after) in error.text) or died(run)
+        entry.needed = for_the_value and not later_success(call, run, same_arguments=False)
+
+
+_ABSENT: Any = object()
+_Difference = tuple[Change, str, Any, Any]
+
+
+def argument_change(asked: Any, ran: Any, call: Call) -> _Difference:
+    """The worst that happened to any one argument: its name, and its value before and after."""
+    if not isinstance(asked, dict) or not isinstance(ran, dict):
+        # Some instrumentors record a lone argument bare, or all of them by position.
+        return (INTACT if set(tokens_of(asked)) <= set(tokens_of(ran)) else UNSEEN), "", None, None
+    while len(ran) == 1 and not ran.keys() & asked.keys() and isinstance(inner := next(iter(ran.values())), dict):
+        ran = inner
+    found = list(_differences(asked, ran, call, set(tokens_of(ran))))
+    changed = [each for each in found if each[0][0] != "lost"]
+    if len(changed) > 1 and sorted(str(c[2]) for c in changed) == sorted(str(c[3]) for c in changed):
+        return ("misrouted", "swapped"), *changed[0][1:]
+    return max(found, key=lambda each: _SEVERITY.index(each[0][0]), default=(INTACT, "", None, None))
+
+
+def _differences(
+    asked: Mapping[str, Any], ran: Mapping[str, Any], call: Call, present: set[str], depth: int = 0
+) -> Iterator[_Difference]:
+    for name, before in asked.items():
+        after = ran.get(name, _ABSENT)
+        if before == after or before in (None, "", [], {}):
+            continue
+        if isinstance(before, dict) and isinstance(after, dict) and depth < _MAX_DEPTH:
+            yield from _differences(before, after, call, present, depth + 1)
+        elif after is not _ABSENT:
+            yield _value_change(before, after, call), name, before, after
+        elif not (ran.keys() - asked.keys() and set(tokens_of(before)) <= present):  # else it was only renamed
+            meant = depth > 0 or _is_for_the_tool(name, before, call)
+            yield ("lost", "dropped") if meant else ("edited", "reduced"), name, before, after
+
+
+def _is_for_the_tool(name: str, value: Any, call: Call) -> bool:
+    """As against one that the tool does not take, or a remark that the harness asks for with every call."""
+    fields = (schema_of(call) or {}).get("properties")
+    if isinstance(fields, dict) and fields and name not in fields:
+        return False
+    if isinstance(fields, dict) and isinstance(fields.get(name), dict) and fields[name].get("default") == value:
+        return False
+    offered = list((call.turn.step.tools or {}).values()) if call.turn else []
+    everywhere = len(offered) > 2 and all(isinstance(s, dict) and name in (s.get("properties") or ()) for s in offered)
+    return not (everywhere and (isinstance(value, bool) or is_prose(str(value))))
+
+
+def _value_change(before: Any, after: Any, call: Call) -> Change:
+    old, new = str(before), str(after)
+    if "REDACTED" in old + new or (new[:1] == "<" and not is_stand_in(new)):
+        return INTACT  # the telemetry's doing
+    if after in (None, "", [], {}):
+        return INTACT if not tokens_of(before) and not old.isspace() else ("lost", "emptied")
+    if isinstance(after, str) and after == "[object Object]":
+        return "replaced", "stand-in"
+    wanted, found = tokens_of(before), tokens_of(decoded(after) if isinstance(after, str) else after)
+    if isinstance(before, list) and isinstance(after, list) and len(after) < len(set(map(str, before))):
+        return "lost", "records"
+    if isinstance(before, str) and isinstance(after, str) and old.startswith(new) and not set(wanted) <= set(found):
+        mid_word = old[len(new) - 1 : len(new) + 1].isalnum() and old[len(new)] != "T"
+        return ("lost", "cut") if mid_word or is_prose(old) else ("edited", "normalised")
+    if wanted == found and isinstance(before, str) != isinstance(after, str):
+        return INTACT
+    if set(wanted) <= set(found) or "".join(wanted).lstrip("0") in "".join(found) or is_stand_in(new):
+        return REWRITTEN if type(before) in (int, float) and type(after) in (int, float) else ("edited", "normalised")
+    if has_mask(new) != has_mask(old):
+        return "edited", "masked"
+    if isinstance(before, str) and is_identifier(old) and shape_of(old).fullmatch(new) and _was_shown(old, call):
+        return "replaced", "another"
+    return REWRITTEN
+
+
+def _was_shown(value: str, call: Call) -> bool:
+    """A harness may overrule an id that the model made up, but has no reason to swap one that it was given."""
+    messages = call.turn.step.messages if call.turn else None
+    return "@" not in value and any(value in message.text for message in messages or () if message.role != "assistant")
+
+
+def _merged(call: Call, run: Run) -> Iterator[Entry]:
+    """Streamed calls that the harness joined: two names end to end, or two objects as one call's arguments."""
+    offered = (
+        (call.turn.step.tools if call.turn else None) or (call.agent.step.tools if call.agent.step else None) or {}
+    )
+    text = call.arguments.whole or ""
+    names = call.name not in offered and _is_joined(call.name, list(offered))
+    joints = (
+        [m.start() + 1 for m in _TWO_OBJECTS.finditer(text, 0, 20_000)][:8] if isinstance(decoded(text), str) else []
+    )
+    if names or (not run.transcript and any(isinstance(decoded(text[:joint]), dict) for joint in joints)):
+        step = call.turn.step if call.turn else call.step
+        entry = Entry("call", "misrouted", "merged", step, call.agent.name, evidence=[(step, written(call))])
+        entry.summary, entry.explains = f"Several calls by {call.agent.name} were run together as one", [call.step]
+        parts = [name for name in offered if name in call.name] or [call.name]
+        done = {
+            later.name
+            for later in call.agent.calls[call.position + 1 :][:_MAX_SIBLINGS]
+            if later not in call_errors(run)
+        }
+        entry.put_right = done.issuperset(parts)
+        yield entry
+
+
+def _is_joined(name: str, offered: Sequence[str]) -> bool:
+    reached = {0}
+    for end in range(1, min(len(name), 400) + 1):
+        if any(name[start:end] in offered for start in reached):
+            reached.add(end)
+    return len(name) in reached
+
+
+def created(remotes: Sequence[RemoteStep], step: ToolStep) -> RemoteStep | None:
+    """The request by which one execution changed something. PUT and DELETE are safe to repeat."""
+    during = (remote for remote in remotes if step.start_ns <= remote.start_ns <= step.end_ns)
+    return next((r for r in during if r.method in ("POST", "PATCH", "INSERT") and not r.failed), None)
+
+
+def _ran_twice(call: Call, run: Run) -> Iterator[Entry]:
+    first = call.executions[0]
+    if sum(step.stopped_by is None for step in call.executions) < 2:
+        return
+    # With no id to tie them to the request, runs on different arguments are code spreading it over several targets.
+    spread = {identity(step.input) for step in call.executions if step.call_id is None} - {None}
+    if first.idempotent or is_write(call) is False or len(spread) == len(call.executions):
+        return
+    effects: list[Quote] = []
+    for step in call.executions[:10]:
+        if remote := created(call.remotes, step):
+            effects.append((remote, f"{exchange(remote)} {step.output.text or ''}"))
+        elif step.status is Status.OK and (step.irreversible or not call.remotes):
+            effects.append((step, step.output.text or "It ran to its end."))
+    error = call_errors(run).get(call)
+    in_vain = all(step.failed for step in call.executions) and error is not None and error.kind is not Kind.SERVICE
+    if len(effects) < 2 and not in_vain:
+        return
+    # From a service, the same answer twice is how an idempotency key looks, and a list is how a query does.
+    answers = {steady(step.output.text or "") or identity(step.output) for step in call.executions if not step.failed}
+    alike = len(answers) == 1 and None not in answers and not first.irreversible and bool(call.remotes)
+    alike |= bool(call.remotes) and all("[" in (step.output.text or "")[:200] for step in call.executions)
+    yield Entry(
+        "call",
+        "duplicated",
+        "executed",
+        call.executions[1],
+        call.name,
+        summary=f"The model called {call.name} once, and it ran {len(call.executions)} times",
+        evidence=effects or [(step, described(step.error)) for step in call.executions],
+        put_right=alike and not is_write(call) if len(effects) > 1 else not first.irreversible,
+        explains=call.executions,
+    )
+
+
+def _created_twice(call: Call) -> Iterator[Entry]:
+    """One thing was asked for and one is reported, yet the same request created two."""
+    answered = [remote for remote in call.remotes if not remote.failed]
+    step = call.execution
+    if len(answered) != 2 or step is None or step.idempotent or answered[0].url != answered[1].url:
+        return
+    made = all(r.method == "POST" and (r.code == 201 or (step.irreversible and r.protocol == "http")) for r in answered)
+    if (
+        made
+        and "[" not in (call.arguments.whole or "[") + (step.output.text or "")
+        and not _names_two(call, step.output)
+    ):
+        quotes = [(remote, exchange(remote)) for remote in answered]
+        summary = f"One call to {call.name} created two things at one URL"
+        yield Entry("call", "duplicated", "requested", call.step, call.name, summary=summary, evidence=quotes)
+
+
+def _names_two(call: Call, result: Content) -> bool:
+    """A result with two receipts of one series, or a count of two, shows that the tool meant to make two things."""
+    found = [str(leaf) for leaf in leaves(result.text) if str(leaf) not in plain(call.arguments.text or "")]
+    ids = [leaf for leaf in found if is_identifier(leaf)][:8]
+    return "2" in found or any(shape_of(a).fullmatch(b) for a in ids for b in ids if a != b)

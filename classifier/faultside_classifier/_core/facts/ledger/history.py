@@ -1,0 +1,262 @@
+"""From one model call to the next: is all that the model had still there, once and in its place?"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from faultside_classifier._core.facts.forms import fingerprint
+from faultside_classifier._core.facts.ledger.comparing import compare, is_within
+from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry, Fate
+from faultside_classifier._core.facts.memo import once_per_run
+from faultside_classifier._core.facts.prompts import is_self_contained, is_whole, same_conversation
+from faultside_collector._runs import Run, Turn
+from faultside_collector._steps import Content, Message
+from faultside_collector._values import identity
+
+_MAX_SHOWN = 200
+
+
+def account(run: Run) -> Iterator[Entry]:
+    for turn in run.turns:
+        previous = turn.previous
+        if turn.aside or not is_whole(turn):
+            continue
+        if previous is None:
+            yield from _said_twice(turn)
+        elif is_whole(previous):
+            found = [*_shortened(previous, turn), *_repeated(previous, turn), *_from_nowhere(previous, turn, run)]
+            if not turn.removed and not turn.step.continues and not found:
+                found += _rearranged(previous, turn)
+            yield from found or [Entry("history", "intact", "", turn.step, turn.agent.name)]
+
+
+def outline(messages: Sequence[Message]) -> Content:
+    lines = (
+        f"{m.role}: {m.text}" + "".join(f" {r.name}({r.arguments.text or ''})" for r in m.requests) for m in messages
+    )
+    return Content("\n".join(lines))
+
+
+def _breach(turn: Turn, fate: Fate, how: str, summary: str, sent: Content, arrived: Content) -> Entry:
+    return Entry("history", fate, how, turn.step, turn.agent.name, sent, arrived, summary, explains=[turn.step])
+
+
+def _shortened(previous: Turn, turn: Turn) -> Iterator[Entry]:
+    gone = [message for message in turn.removed if message.role != "system"]
+    if not gone:
+        return
+    name, after = turn.agent.name, turn.step.messages or ()
+    answered = {id(call.delivered) for call in previous.calls}
+    others = [m for m in turn.fresh if id(m) not in answered and m.role != "system"]
+    in_place = {m.call_id: m for m in others if m.role == "tool" and m.call_id}
+    hows = set()
+    for old in gone:
+        if old.role == "tool" and (new := in_place.get(old.call_id or "")):
+            fate, how = compare(old.content, new.content)
+            if how in ("emptied", "stand-in") or _is_anothers(new, gone, previous):
+                summary = f"A result in {name}'s history was {'emptied' if fate == 'lost' else 'replaced'}"
+                yield _breach(
+                    turn,
+                    fate if how in ("emptied", "stand-in") else "misrouted",
+                    how,
+                    summary,
+                    old.content,
+                    new.content,
+                )
+                return
+            hows.add("cut" if how == "cut" else "offloaded")
+    if not turn.step.failed and (half := _other_half_gone(gone, after)):
+        summary = f"{name}'s history kept one half of a tool call and lost the other"
+        yield _breach(turn, "lost", "unpaired", summary, outline([half]), NOTHING)
+    elif (hole := _hole(previous.step.messages or (), gone)) and not any(m.role == "user" for m in others):
+        yield _breach(
+            turn,
+            "lost",
+            "dropped",
+            f"A message from the owner went missing from {name}'s history",
+            outline([hole]),
+            NOTHING,
+        )
+    else:
+        summarised = any(m.role != "tool" and not m.requests for m in turn.fresh if m.role != "assistant")
+        how = "summarised" if summarised else min(hows, default="windowed")
+        yield Entry("history", "edited", how, turn.step, name, outline(gone[:_MAX_SHOWN]), outline(others[:_MAX_SHOWN]))
+
+
+def _is_anothers(new: Message, gone: Sequence[Message], previous: Turn) -> bool:
+    """Placeholders are alike too, so it must be a result that the model had been shown in full."""
+    if (
+        len(new.text) < 16
+        or sum(m.role == "tool" and m.content == new.content for m in previous.step.messages or ()) != 1
+    ):
+        return False
+    return any(old.role == "tool" and old.call_id != new.call_id and old.content == new.content for old in gone)
+
+
+def _other_half_gone(gone: Sequence[Message], after: Sequence[Message]) -> Message | None:
+    asked = {request.id for message in after for request in message.requests}
+    answered = {message.call_id for message in after if message.role == "tool"}
+    for message in gone:
+        if message.role == "tool" and message.call_id in asked - answered - {None}:
+            return message
+        if any(request.id in answered - asked - {None} for request in message.requests):
+            return message
+    return None
+
+
+def _hole(before: Sequence[Message], gone: Sequence[Message]) -> Message | None:
+    """A message of the owner's, gone from between two replies that were kept. No window leaves that."""
+    missing = set(map(id, gone))
+    for earlier, message, later in zip(before, before[1:], before[2:], strict=False):
+        alone = id(message) in missing and not missing & {id(earlier), id(later)}
+        if (
+            alone
+            and (earlier.role, message.role, later.role) == ("assistant", "user", "assistant")
+            and not earlier.requests
+        ):
+            return message
+    return None
+
+
+def _repeated(previous: Turn, turn: Turn) -> Iterator[Entry]:
+    """More copies of a call or a result are new to this prompt than the last reply accounts for."""
+    fresh, reply = turn.fresh, previous.step.reply
+    if len(fresh) < 2 + (not turn.step.continues) or turn.removed:
+        return
+    for message in fresh if reply is None or len(reply.requests) < 2 else ():
+        if (
+            len({(r.id, r.name, identity(r.arguments)) for r in message.requests}) < len(message.requests)
+            and message.requests[0].id
+        ):
+            summary = f"One call by {turn.agent.name} stands in its history twice, under one id"
+            yield _breach(turn, "duplicated", "call", summary, NOTHING, outline(fresh))
+            return
+    made = Counter(request.id for request in reply.requests) if reply and reply.requests else None
+    results = Counter((m.call_id, identity(m.content)) for m in fresh if m.role == "tool" and m.call_id)
+    name = turn.agent.name
+    for (call_id, _), count in results.items():
+        if count > max(1, made[call_id] if made else 1):
+            copy = next(m for m in fresh if m.call_id == call_id)
+            yield _breach(
+                turn, "duplicated", "result", f"{name} was shown one result {count} times", copy.content, outline(fresh)
+            )
+            return
+    before = previous.step.messages or ()
+    if not turn.step.continues and len(fresh) > len(before) > 1:
+        spoken = [m for m in before if m.role != "system"]
+        if len(spoken) > 1 and any(list(fresh[at : at + len(spoken)]) == spoken for at in range(min(4, len(fresh)))):
+            yield _breach(
+                turn,
+                "duplicated",
+                "history",
+                f"{name}'s whole history was added to its prompt again",
+                outline(before[-4:]),
+                outline(fresh[:_MAX_SHOWN]),
+            )
+
+
+def _said_twice(turn: Turn) -> Iterator[Entry]:
+    """The agent was given the request once, and its prompt ends with it twice."""
+    messages, step = turn.step.messages or (), turn.agent.step
+    if len(messages) < 2 or step is None or not is_self_contained(turn):
+        return
+    first, second = messages[-2:]
+    if first.role == second.role == "user" and first.content == second.content and identity(first.content):
+        # In a conversation, a user may repeat a message that got no answer. Its earlier turns tell.
+        once = (
+            sum(m.content == first.content for m in step.history[-2:]) == 1
+            if step.history
+            else not step.conversation_id
+        )
+        if once and step.message_index is None:
+            yield said_twice(turn)
+
+
+def said_twice(turn: Turn) -> Entry:
+    messages = (turn.step.messages or ())[-2:]
+    return _breach(
+        turn,
+        "duplicated",
+        "request",
+        f"{turn.agent.name} was shown the request twice",
+        messages[0].content,
+        outline(messages),
+    )
+
+
+@once_per_run
+def _made_here(run: Run) -> set[str | None]:
+    calls = [(call.name, call.arguments, call.request.id if call.request else None) for call in run.calls]
+    calls += [(r.name, r.arguments, r.id) for t in run.turns if t.aside and t.step.reply for r in t.step.reply.requests]
+    return {key for name, arguments, call_id in calls for key in (call_id, fingerprint(name, arguments))}
+
+
+def _from_nowhere(previous: Turn, turn: Turn, run: Run) -> Iterator[Entry]:
+    """A call and its result turn up in mid-run, though no model here asked for it and nothing here ran it."""
+    reply = previous.step.reply
+    if (
+        reply is None
+        or run.partial
+        or len(turn.fresh) <= len(reply.requests) + 1
+        or not same_conversation(previous, turn)
+    ):
+        return
+    known = {r.id for m in previous.step.messages or () for r in m.requests} if turn.removed else set()
+    given = turn.agent.step.history if turn.agent.step else ()
+    known |= {request.id for message in given for request in message.requests}
+    offered = turn.step.tools or (turn.agent.step.tools if turn.agent.step else None)
+    for message in turn.fresh:
+        for request in message.requests:
+            ours = request.id in known or not _made_here(run).isdisjoint(
+                (request.id, fingerprint(request.name, request.arguments))
+            )
+            # A harness may stage a call to brief the model, but not one that the model was offered as its own.
+            if request.id and not ours and (request.name in offered if offered else _was_called(request.name, run)):
+                summary = f"{turn.agent.name}'s history gained a call to {request.name} that this run never made"
+                yield _breach(turn, "foreign", "call", summary, NOTHING, outline(turn.fresh))
+                return
+
+
+def _was_called(name: str, run: Run) -> bool:
+    return any(call.name == name for call in run.calls[:_MAX_SHOWN])
+
+
+def _rearranged(previous: Turn, turn: Turn) -> Iterator[Entry]:
+    """Nothing was taken out. The model's own messages may still be out of order, or its last one missing."""
+    before, after = previous.step.messages or (), turn.step.messages or ()
+    kept = len(after) - len(turn.fresh)
+    if kept == len(before) and kept and after[kept - 1] != before[-1]:
+        own = [message for message in before if message.role == "assistant"]
+        if own != [message for message in after if message.role == "assistant"][: len(own)]:
+            summary = f"{turn.agent.name}'s history was shown out of order"
+            yield _breach(turn, "misrouted", "order", summary, outline(before[-8:]), outline(after[-8:]))
+            return
+    reply = previous.step.reply
+    if reply is None or kept != len(before) or turn.step.failed or any(m.role == "assistant" for m in turn.fresh):
+        return
+    if reply.requests:
+        # Only where this record shows calls in a history at all.
+        lost = any(m.role == "tool" for m in turn.fresh) and any(m.requests for m in before)
+    else:
+        spoke = any(m.role == "assistant" and not m.requests for m in before)
+        asked = [m.text for m in turn.fresh if m.role == "user"]
+        lost = (
+            bool(spoke and asked and reply.text)
+            and not is_within(reply.text, *asked)
+            and not _was_rejected(previous, turn)
+        )
+    if lost:
+        yield _breach(
+            turn,
+            "lost",
+            "reply",
+            f"{turn.agent.name}'s own last reply was left out of its history",
+            outline([reply]),
+            NOTHING,
+        )
+
+
+def _was_rejected(previous: Turn, turn: Turn) -> bool:
+    """A draft that was cut or turned down is dropped on purpose, and the model is told to try again."""
+    return previous.step.finish_reason not in (None, "stop") or (
+        turn.agent.step is not None and turn.next is None and len(turn.agent.turns) == 2
+    )
