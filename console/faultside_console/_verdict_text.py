@@ -59,7 +59,7 @@ def _root_cause(cause: Finding) -> list[str]:
     if cause.origin_run_id:
         lines += field("Caused in", f"the earlier run {safe(cause.origin_run_id, 200)}")
     if cause.basis == "wording":
-        lines += field("Basis", "wording: it rests on what was written, so it opens a ticket and never pages")
+        lines += field("Basis", "wording: it rests on what was written, so it never pages")
     evidence = cause.evidence or [Evidence(cause.span_id, cause.message_index, "")]
     for place, item in enumerate(evidence[:_SHOWN_EVIDENCE]):
         lines += field("" if place else "Evidence", _evidence(item))

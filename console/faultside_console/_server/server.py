@@ -154,7 +154,7 @@ class Server:
         feedback_store = FeedbackStore(self.store, self.metrics.feedback)
         app.include_router(feedback.router(feedback_store))
         app.include_router(doctor.router(self.store, self.options.classifier))
-        _web.mount(app, self.store, feedback_store)
+        _web.mount(app, self.store, feedback_store, self.options.access.public_url)
 
     def _exporter(self, kind: type[P], url: str, flag: str) -> P:
         try:

@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from faultside_classifier._store.feedback import FeedbackStore
 
 
-def mount(app: "FastAPI", store: "Store", feedback: "FeedbackStore") -> None:
+def mount(app: "FastAPI", store: "Store", feedback: "FeedbackStore", public_url: str | None = None) -> None:
     # Imported here so that `classify --html`, which shares the templates, does not load the web framework.
     from faultside_console._web import api, flaws, pages, query
 
+    app.state.public_url = public_url
     app.include_router(api.router(store))
     app.include_router(pages.router(store, feedback))
     app.include_router(flaws.api_routes(store))

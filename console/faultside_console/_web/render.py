@@ -29,8 +29,8 @@ _REFUSAL_STYLE = "main{max-width:32rem;margin:20vh auto;padding:1rem;font:1rem/1
 ASSETS = {"app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
 SIDES = ("harness", "model", "environment", "owner", "grader", "unknown")
 _BASES = {
-    "structure": "It would stand whatever the words were, so it can page.",
-    "wording": "It rests on what was written, so it opens a ticket and never pages.",
+    "structure": "It would stand whatever words were used.",
+    "wording": "It rests on what was written, so it never pages.",
 }
 _SOURCES = {"human": "Labelled by a person", "judge": "Judged by a model", "reported": "Reported", "learned": "Learned"}
 

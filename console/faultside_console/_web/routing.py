@@ -37,7 +37,8 @@ def page(request: Request, template: str, **context: Any) -> Response:
         link=link,
         root=root_of(request),
         section=path.partition("/")[0],
-        origin=str(request.base_url).rstrip("/"),
+        # A proxy may give us its own name for us as the Host, which is of no use to an agent.
+        origin=request.app.state.public_url or str(request.base_url).rstrip("/"),
         # The filters that all lists share go along from one to the next.
         carried={name: request.query_params.get(name, "") for name in Scope.model_fields},
         **{"warnings": []} | context,

@@ -1,6 +1,7 @@
 """The pages in a real Chromium, on a real server."""
 
 import shutil
+import socket
 import time
 from itertools import count
 from urllib.parse import quote
@@ -61,7 +62,13 @@ def serving(folder, port=0, **access):
 
 @pytest.fixture
 def server(tmp_path, request):
-    with serving(tmp_path / "data", **getattr(request, "param", {})) as running:
+    """A parameter is the path prefix under which it is served."""
+    options = {}
+    if prefix := getattr(request, "param", None):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        options = {"port": port, "public_url": f"http://127.0.0.1:{port}{prefix}"}
+    with serving(tmp_path / "data", **options) as running:
         yield running
 
 
@@ -288,7 +295,7 @@ def test_filters_go_along_to_a_flaw_and_its_brief_is_copied(server, new_page, ex
         assert page.evaluate("clipboard.readText()") == brief
 
 
-@pytest.mark.parametrize("server", [{"public_url": "http://127.0.0.1/team/faultside"}], indirect=True)
+@pytest.mark.parametrize("server", ["/team/faultside"], indirect=True)
 def test_the_welcome_snippet_sends_a_run_and_the_page_shows_it_under_a_prefix(server, new_page, expect, tmp_path):
     page = new_page(permissions=["clipboard-read", "clipboard-write"])
     page.goto("/team/faultside/")

@@ -183,6 +183,12 @@ def test_a_running_run_shows_its_cost_so_far(client):
     assert "<dt>Cost so far</dt><dd>$1.50</dd>" in client.get("/runs/a").text
 
 
+def test_behind_a_proxy_the_first_steps_name_the_public_url(store):
+    app = FastAPI()
+    mount(app, store, FeedbackStore(store), "https://ops.example/faultside")
+    assert "ENDPOINT=https://ops.example/faultside\n" in TestClient(app).get("/").text
+
+
 def test_a_bad_filter_is_a_400_that_names_it(client):
     for query in ("side=modle", "since=yesterday", "until=99999999999999999999", "sort=size", "after=nan~x"):
         value = query.partition("=")[2]
