@@ -30,8 +30,9 @@ def lookalike_record(record: Json) -> str | None:
             f"this seems to be a transcript, with its messages under {path[:60]!r}; "
             "put them under 'messages', each with a role and its content"
         )
-    if not record.keys().isdisjoint(exports.SPAN_ID):
-        return "this seems to be a span, but it lacks a trace_id or a start_time; add them, or " + _SEND_OTLP
+    trace_id, span_id = exports.ids_of(record)
+    if span_id or (trace_id and not record.keys().isdisjoint(("attributes", *exports.START))):
+        return "this seems to be a span, but it lacks a trace_id, a span_id or a start_time; add it, or " + _SEND_OTLP
     return None
 
 

@@ -55,6 +55,14 @@ def count(value: Any) -> int:
     return int(amount(value) or 0)
 
 
+def exit_code(value: Any) -> int:
+    """0 also where there is none."""
+    try:
+        return int(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return 0
+
+
 def content(value: Any) -> Content:
     """Redacted as spans are, so that no verdict quotes a secret."""
     return Content(redact_text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)))

@@ -117,6 +117,20 @@ def test_a_codex_rollout_with_a_fork_tokens_and_a_compaction(tmp_path):
     assert end(tmp_path, records) == ("ok", None)
 
 
+def test_a_codex_turn_that_started_must_end(tmp_path):
+    meta, *lines = sample("codex_rollout/healthy.jsonl")
+    records = [meta, event("task_started"), *lines]
+    assert end(tmp_path, records) == ("incomplete", None)
+    assert end(tmp_path, [*records, meta | {"timestamp": "2026-01-02"}, event("task_complete")]) == ("ok", None)
+
+
+@pytest.mark.parametrize("name", ["codex_exec/healthy.txt", "openhands_events/healthy.json"])
+def test_an_exit_code_of_zero_as_text(tmp_path, name):
+    text = (FILES / name).read_text()
+    assert '"exit_code": 0' in text
+    assert not one_run(tmp_path, text.replace('"exit_code": 0', '"exit_code": "0"')).calls[0].failed
+
+
 def test_an_early_codex_rollout_compressed(tmp_path):
     items = [line["payload"] for line in sample("codex_rollout/healthy.jsonl") if line["type"] == "response_item"]
     lines = [{"id": "early", "timestamp": "2025-08-01", "instructions": None}, {"record_type": "state"}, *items]

@@ -182,6 +182,8 @@ def test_tempos_second_api(tmp_path):
     (trace,) = sample("tempo/failing.json")
     wrapped = write(tmp_path / "trace", [{"trace": {"resourceSpans": trace["batches"]}}])
     assert gist(wrapped) == gist(FILES / "tempo/failing.json")
+    bare = write(tmp_path / "spans", trace["batches"][0]["instrumentationLibrarySpans"][0]["spans"])
+    assert gist(bare) == gist(wrapped)
 
 
 SPANS, LOGS = (RECORDED / "stacks" / f"otelv2.{kind}.jsonl.gz" for kind in ("otlp", "logs"))

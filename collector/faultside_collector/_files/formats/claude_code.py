@@ -74,6 +74,8 @@ def read_event(record: dict[str, Any]) -> Event | None:
         about = values.mapping(record.get("compact_metadata") or record.get("compactMetadata"))
         size = values.count(about.get("pre_tokens") or about.get("preTokens"))
         event.entries = [Entry(Message("system"), usage=Usage(size) if size else None, compaction=True)]
+    elif "role" in values.mapping(record.get("message")):
+        raise BadInput(f"a message in a record of the type {kind[0]!r:.40}; expected user or assistant")
     else:
         return None
     side = (values.name(record.get("agentId")) or "sidechain") if record.get("isSidechain") else None

@@ -69,7 +69,7 @@ def _add(entries: list[Entry], item: Json, index: int) -> None:
     else:
         entries.append(Entry(said))
     if result is not None and item.get("status") != "in_progress":
-        failed = item.get("status") in ("failed", "declined") or bool(item.get("exit_code"))
+        failed = item.get("status") in ("failed", "declined") or values.exit_code(item.get("exit_code")) != 0
         entries.append(Entry(Message("tool", result, call_id=f"item-{index}", is_error=failed, index=index)))
 
 

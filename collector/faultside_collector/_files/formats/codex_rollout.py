@@ -11,6 +11,7 @@ from faultside_collector._files.values import Json
 from faultside_collector._steps import Error, Message
 
 _KINDS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_TURN_STARTS = ("task_started", "turn_started")
 _TURN_ENDS = ("task_complete", "turn_complete", "error")
 
 
@@ -19,23 +20,30 @@ def _is_old_header(record: Json) -> bool:
     return {"id", "timestamp", "instructions"} <= record.keys() <= {"id", "timestamp", "instructions", "git"}
 
 
+def _id(line: Json) -> str | None:
+    return values.name((values.mapping(line.get("payload")) or line).get("id"))
+
+
 def _continues(record: Json, so_far: Sequence[Json]) -> bool:
     if _is_old_header(so_far[0]):
         return "record_type" in record or is_message(record)
-    if record.get("type") == "session_meta":  # a fork repeats its parent's, straight after its own
-        return so_far[-1].get("type") == "session_meta"
+    if record.get("type") == "session_meta":
+        # A fork repeats its parent's straight after its own, and a session may bring its own up to date.
+        updated = record != so_far[0] and _id(record) == _id(so_far[0])
+        return updated or so_far[-1].get("type") == "session_meta"
     return {"type", "payload"} <= record.keys()
 
 
 def _read(lines: list[Json]) -> Iterator[Transcript]:
     about = values.mapping(lines[0].get("payload")) if lines[0].get("type") == "session_meta" else lines[0]
     if inherited := values.count(about.get("subagent_history_start_ordinal")):
-        lines = [line for line in lines if values.count(line.get("ordinal")) >= inherited]
+        lines[1:] = [line for line in lines[1:] if values.count(line.get("ordinal")) >= inherited]
     entries: list[Entry] = []
-    model, stopped, total = None, None, None
+    model, stopped, total, working = None, None, None, False
     for index, line in enumerate(lines):
         kind, payload = (line.get("type"), values.mapping(line["payload"])) if "payload" in line else (None, line)
         event, time_ns = payload.get("type") if kind == "event_msg" else None, values.time_ns(line.get("timestamp"))
+        working = event in _TURN_STARTS or (working and event not in _TURN_ENDS)
         if kind in (None, "response_item") and is_message(payload):
             add_message(entries, payload, index, model=model, time_ns=time_ns)
             stopped = None if entries and entries[-1].message.role in ("user", "assistant") else stopped
@@ -55,14 +63,15 @@ def _read(lines: list[Json]) -> Iterator[Transcript]:
                 reply.usage, total = read_usage(info.get("last_token_usage")), info.get("total_token_usage")
     if entries:
         entries = with_unlogged_results(entries)
-        unanswered = entries[-1].message.role == "user"
+        unanswered = working or entries[-1].message.role == "user"
         yield Transcript(
-            id=values.name(about.get("id")),
+            id=_id(lines[0]),
             entries=entries,
             service="codex",
             agent="codex",
             version=values.name(about.get("cli_version")),
             ending=stopped or (None if unanswered else settle_ending(entries)),
+            shared_id=True,
         )
 
 

@@ -8,11 +8,13 @@ from faultside_collector._files import values
 from faultside_collector._files.entries import failed_model_call, request, settle_ending, with_unlogged_results
 from faultside_collector._files.format import LineFormat
 from faultside_collector._files.messages import read_message
+from faultside_collector._files.problems import BadInput
 from faultside_collector._files.transcript import Ending, Entry, Transcript
 from faultside_collector._files.values import Json
 from faultside_collector._steps import UNRECORDED, Content, Message, Usage
 
 _SERVICE = "gemini-cli"
+_KINDS = ("user", "gemini", "info", "warning", "error")
 _STREAMED = ("message", "tool_use", "tool_result", "error", "result")
 
 
@@ -41,6 +43,8 @@ def _read_session(lines: list[Json]) -> Iterator[Transcript]:
     cancelled = False
     for index, raw in enumerate(_messages(lines)):
         kind, time_ns = raw.get("type"), values.time_ns(raw.get("timestamp"))
+        if kind not in _KINDS:
+            raise BadInput(f"message {index} has the type {kind!r:.40}; expected one of {', '.join(_KINDS)}")
         said = _said("model" if kind == "gemini" else "user", raw.get("content"), index)
         text = said[-1].text
         if kind == "user":

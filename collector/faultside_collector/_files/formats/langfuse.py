@@ -39,7 +39,8 @@ def _is_trace(record: Json) -> bool:
 
 def _is_observation(record: Json) -> bool:
     spellings = ({"traceId", "startTime"}, {"trace_id", "start_time"})
-    return {"id", "type"} <= record.keys() and any(keys <= record.keys() for keys in spellings)
+    marked = not record.keys().isdisjoint(("level", "parentObservationId", "parent_observation_id"))
+    return marked and any({"id", "type", *keys} <= record.keys() for keys in spellings)
 
 
 def _read_trace(record: Json) -> Iterator[Span]:

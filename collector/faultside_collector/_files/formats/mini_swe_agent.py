@@ -91,7 +91,7 @@ def _add(entries: list[Entry], raw: Json, index: int) -> None:
         message.role = "user" if spoke else "system"
     if message.role == "tool":
         code = _RETURN_CODE.match(message.text)
-        message.is_error = bool(extra.get("returncode") or (code and code[1] != "0"))
+        message.is_error = values.exit_code(code[1] if code else extra.get("returncode")) != 0
 
 
 def _read_block(reply: Message, extra: Json) -> None:

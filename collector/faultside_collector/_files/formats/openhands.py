@@ -26,8 +26,6 @@ _SERVICE = "openhands"
 _NOT_CALLS = ("null", "recall", "change_agent_state", "start", "loop_recovery")
 _HALTED = ("stopped", "paused", "awaiting_user_confirmation")
 _LIMITS = ("reached maximum", "MaxIterationsReached", "MaxBudgetReached")
-_STILL_RUNNING = -1
-"""The exit code of a command that was left running."""
 
 
 def _is_event(record: Any) -> bool:
@@ -56,8 +54,8 @@ def _is_result(record: Json) -> bool:
 def _read_events(events: list[Json]) -> Iterator[Transcript]:
     if len(events) == 1:
         raise BadInput("one OpenHands event by itself; join a session's first: cat events/*.json > session.jsonl")
-    if all(type(event.get("id")) is int for event in events):
-        events = sorted(events, key=lambda event: event["id"])
+    if all(values.amount(event["id"]) is not None for event in events):
+        events = sorted(events, key=lambda event: values.count(event["id"]))
     yield _Log(events).transcript(None)
 
 
@@ -72,6 +70,10 @@ def _read_result(record: Json) -> Iterator[Transcript]:
     transcript.variant = values.name(values.mapping(about.get("llm_config") or about.get("llm")).get("model"))
     transcript.cost_usd = values.amount(values.mapping(record.get("metrics")).get("accumulated_cost"))
     yield transcript
+
+
+def _exited_badly(about: Json) -> bool:
+    return values.exit_code(about.get("exit_code")) not in (0, -1)  # -1 is for a command that was left running
 
 
 class _Log:
@@ -157,7 +159,7 @@ class _Log:
         elif call_id and kind != "null":
             about = extras | values.mapping(extras.get("metadata"))
             text = "".join(str(part or "") for part in (about.get("prefix"), event.get("content"), about.get("suffix")))
-            failed = kind == "error" or about.get("exit_code") not in (None, 0, _STILL_RUNNING)
+            failed = kind == "error" or _exited_badly(about)
             # Other kinds are rendered for the model from fields beside the content.
             body = values.content(text) if text or kind in ("run", "read") else UNRECORDED
             self._answer(call_id, body, failed or about.get("error") is True, index)
@@ -179,7 +181,7 @@ class _Log:
         elif kind == "ObservationEvent" and event.get("tool_name") != "finish":
             seen = values.mapping(event.get("observation"))
             body = first(seen, "content", "output")
-            failed = seen.get("is_error") is True or seen.get("exit_code") not in (None, 0, _STILL_RUNNING)
+            failed = seen.get("is_error") is True or _exited_badly(seen)
             self._answer(event.get("tool_call_id"), result_of(body) if body else UNRECORDED, failed, index)
         elif kind in ("AgentErrorEvent", "UserRejectObservation"):
             self._answer(event.get("tool_call_id"), result_of(first(event, "error", "rejection_reason")), True, index)

@@ -54,4 +54,9 @@ WRAPPED = Format(  # as Tempo's second API and Jaeger's third give it
     recognises=lambda record: _is_request(values.mapping(values.first(record, "trace", "result"))),
     read=lambda record: [values.first(record, "trace", "result")],
 )
+BARE_SPAN = Format(
+    name="OTLP",
+    recognises=lambda record: "startTimeUnixNano" in record and isinstance(record.get("attributes"), list),
+    read=lambda span: [{"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}],
+)
 METRICS = Format(name="OTLP", recognises=lambda record: bool(_METRICS & record.keys()), read=lambda _: ())

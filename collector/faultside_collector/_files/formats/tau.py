@@ -32,7 +32,7 @@ def _read_simulation(simulation: Json) -> Iterator[Transcript]:
     for index, raw in enumerate(messages):
         for message in filter(_agent_sees, values.objects(raw.get("tool_messages"), "tool_messages") or [raw]):
             # The greeting is the benchmark's, not the model's.
-            if index or message.get("role") != "assistant" or message.get("tool_calls"):
+            if index or str(message.get("role")).strip().lower() != "assistant" or message.get("tool_calls"):
                 add_message(entries, _as_chat(message), index, model=values.name(agent.get("llm")))
     name = values.name(domain.get("domain_name"))
     yield Transcript(
