@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 
 from faultside_classifier._core.findings import clip
+from faultside_classifier._core.prices import cost
 from faultside_classifier._core.prose.changes import claimed_deeds
 from faultside_classifier._core.prose.claims import acknowledges_trouble, asks_question, claims_success
 from faultside_classifier._core.settings import Price
 from faultside_classifier._core.verdict import EdgeCount, Verdict
 from faultside_collector._runs import Run
-from faultside_collector._steps import ModelStep
 
 _MAX_NAME = 200
 _MAX_TEXT = 2000
+_MAX_UNPRICED = 8
 # Steps from a transcript with no clock are numbered from 0, which is no plausible time.
 _YEAR_2000_NS = 946_684_800 * 10**9
 
@@ -32,12 +33,16 @@ def describe(run: Run, verdict: Verdict, prices: Mapping[str, Price]) -> None:
         start = run.root.start_ns if run.root else run.steps[0].start_ns
         end = run.root.end_ns if run.root else max(step.end_ns for step in run.steps)
         verdict.started_at, verdict.duration_s = start / 1e9, (end - start) / 1e9
+    unpriced: dict[str, None] = {}
     for turn in run.turns:
         if usage := turn.step.usage:
             verdict.input_tokens += usage.input_tokens
             verdict.output_tokens += usage.output_tokens
             if (spent := cost(turn.step, prices)) is not None:
                 verdict.cost_usd = (verdict.cost_usd or 0) + spent
+            elif usage.input_tokens or usage.output_tokens:
+                unpriced[turn.step.model or "unknown"] = None
+    verdict.unpriced_models = [clip(model, _MAX_NAME) for model in unpriced][:_MAX_UNPRICED]
     verdict.claimed_success = _claims_success(run.answer.text or "")
     verdict.edges = _count_edges(run, verdict)
 
@@ -64,22 +69,6 @@ def _claims_success(answer: str) -> bool:
 
 def _name(text: str | None) -> str | None:
     return None if text is None else clip(text, _MAX_NAME)
-
-
-def cost(step: ModelStep, prices: Mapping[str, Price]) -> float | None:
-    """What the span says the call cost, else what the price table makes of its tokens."""
-    usage = step.usage
-    if usage is None or usage.cost_usd is not None or not prices:
-        return usage.cost_usd if usage else None
-    model = step.model or ""
-    # Providers answer with a dated name, such as gpt-4o-2024-08-06 for gpt-4o.
-    dated = (name for name in prices if model.startswith(f"{name}-") and model[len(name) + 1 :][:4].isdigit())
-    price = prices.get(model) or prices.get(max(dated, key=len, default=""))
-    if price is None:
-        return None
-    cached = min(usage.cached_tokens, usage.input_tokens) if price.cached_input is not None else 0
-    dollars = (usage.input_tokens - cached) * price.input + cached * (price.cached_input or 0)
-    return (dollars + usage.output_tokens * price.output) / 1e6
 
 
 def _count_edges(run: Run, verdict: Verdict) -> list[EdgeCount]:

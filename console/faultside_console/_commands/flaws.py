@@ -120,6 +120,8 @@ def _is_id(word: str) -> bool:
 def _manage(verb: str, wanted: str, data: Path, database: str | None, as_json: bool, given: dict[str, Any]) -> None:
     if verb == "mute" and not (given["reason"] or "").strip():
         raise click.UsageError("Say why with --reason, for whoever finds this flaw muted later.")
+    if given["service"] is not None and not given["service"].strip():  # as from a variable that was not set
+        raise click.UsageError("--service is empty; to change the status in every service, leave it out.")
     with open_chosen(data, database) as store, store.read() as session:
         flaw = _resolve(wanted, statuses.flaw_ids(session))
         changes = statuses.history_of(session, flaw)

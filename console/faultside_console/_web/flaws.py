@@ -72,7 +72,7 @@ def flaw_list(session: Session, query: FlawsQuery, now: float) -> FlawList:
         other_mutes=[
             m for m in mutes if m not in shown and (not chosen.service or m.service in (None, chosen.service))
         ],
-        warnings=getattr(query, "warnings", []),
+        warnings=query.warnings,
     )
 
 
@@ -108,7 +108,7 @@ def page_routes(store: Store) -> APIRouter:
             phrases=phrases,
             run=latest,
             chosen=scope.model_dump(include=set(Scope.model_fields)),
-            warnings=getattr(scope, "warnings", []),
+            warnings=scope.warnings,
             prefix="",
         )
 

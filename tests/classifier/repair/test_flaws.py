@@ -5,13 +5,15 @@ import shlex
 import pytest
 from click.testing import CliRunner
 
+from faultside_classifier._core.opinions import HumanLabel
 from faultside_classifier._core.taxonomy import OPERATORS
+from faultside_classifier._core.verdict import EdgeCount, Evidence
 from faultside_classifier._repair.flaws import flaw_id
 from faultside_classifier._repair.flaws.brief import RISKS, make_brief, to_markdown
 from faultside_classifier._repair.flaws.records import Collected
 from faultside_classifier._store import browse, open_store
 from faultside_classifier._store.feedback import FeedbackStore
-from faultside_classifier._store.flaws import find_flaws
+from faultside_classifier._store.flaws import find_flaws, flaw_brief
 from faultside_collector._otlp import encode_protobuf
 from faultside_console._cli import main
 from faultside_console._excerpts import excerpts
@@ -220,3 +222,99 @@ def test_mistakes_exit_2_with_the_cause(tmp_path, arguments, message):
     result = flaws_command(*arguments, "--data", tmp_path)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def canary(old, new, *, first):
+    """Every run of the new version fails, and it has a tenth of the traffic."""
+    runs = [verdict(cause(), service_version=new) if n % 10 == 0 else verdict(service_version=old) for n in range(200)]
+    return runs if first == new else runs[1:]
+
+
+@pytest.mark.parametrize(("old", "new"), [("1.9", "2.0"), ("v1.9.3", "v1.10.0-rc1"), ("f00d", "beef")])
+@pytest.mark.parametrize("new_first", [True, False])
+def test_in_a_canary_the_flaw_is_not_gone_whichever_version_runs_first(old, new, new_first):
+    [flaw] = flaws_of(canary(old, new, first=new if new_first else old))
+    assert (flaw.gone_in, flaw.trend) == (None, "steady")
+    assert flaw.introduced_in == (None if new_first and new == "beef" else new)
+
+
+def test_a_fix_that_is_still_a_canary_has_not_ended_the_flaw():
+    runs = [
+        verdict(cause(), service_version="2.0") if n % 2 == 0 else verdict(service_version="2.1") for n in range(99)
+    ]
+    assert flaws_of(runs)[0].gone_in is None
+    assert flaws_of(runs + release("2.1", 0, 30))[0].gone_in == "2.1"
+
+
+def test_other_services_traffic_changes_nothing_in_a_flaw(store):
+    runs = put(store, release("a", 2, 90) + release("a", 20, 30), start=START)
+    with store.read() as session:
+        [alone] = find_flaws(session, browse.Filter())
+    others = put(store, release("x", 0, 9, service="yard"), start=START - 400_000, step=100_000)
+    with store.read() as session:
+        assert find_flaws(session, browse.Filter()) == [alone]
+    assert alone.trend == "rising"
+    [in_files] = flaws_of(others * 99 + runs + others * 99)
+    assert (in_files.trend, in_files.history) == ("rising", alone.history)
+
+
+def test_turns_that_suffered_one_fault_are_one_incident(store):
+    origin = verdict(cause())
+    runs = [origin, *(verdict(cause(origin_run_id=origin.run_id)) for _ in range(5)), verdict(cause())]
+    [flaw] = flaws_of(runs)
+    put(store, runs, start=START)
+    with store.read() as session:
+        assert find_flaws(session, browse.Filter()) == [flaw]
+    assert "7 of 7 runs (2 incidents)" in to_markdown(make_brief(flaw, runs[-1], None))
+
+
+def test_failures_that_no_rule_names_are_grouped_by_their_error_or_else_by_their_tool():
+    def failed(quote, tool, **fields):
+        edges = [EdgeCount("model-owner", "owner", "clerk", 1, 0), EdgeCount("model-tool", "clerk", tool, 1, 0)]
+        return verdict(outcome="failed", failure=Evidence(None, None, quote), edges=edges, **fields)
+
+    runs = [failed(f"QuotaError: order {number} is over the limit", f"tool{number}") for number in range(3)]
+    runs += [failed(note, "refund", reported_outcome="failure") for note in ("Wrong amount", "Note: too slow")]
+    runs += [failed("Wrong amount", "quote", reported_outcome="failure")]
+    assert [(flaw.count, flaw.summary) for flaw in flaws_of(runs)] == [
+        (3, "clerk ended with QuotaError: order … is over the limit"),
+        (2, "clerk failed after calling refund, with no error"),
+        (1, "clerk failed after calling quote, with no error"),
+    ]
+
+
+def test_corrections_are_grouped_by_their_runs_and_their_notes_stay_out_of_the_flaw(store):
+    tools = ("refund", "refund", "quote")
+    runs = put(store, [verdict(edges=[EdgeCount("model-tool", "clerk", tool, 1, 0)]) for tool in tools], start=START)
+    for run in runs:
+        FeedbackStore(store).correct(run.run_id, failed=True, mode="tool.mistranslation", note="asked Ann, see chat")
+    with store.read() as session:
+        flaws = find_flaws(session, browse.Filter())
+        briefs = [to_markdown(flaw_brief(store, session, flaw.id, browse.Filter())) for flaw in flaws]
+    assert [(flaw.subject, flaw.count) for flaw in flaws] == [("refund", 2), ("quote", 1)]
+    assert "Ann" not in f"{flaws}{briefs}"
+
+
+def test_a_correction_that_an_earlier_release_stored_keeps_its_id_and_loses_its_note():
+    stated = cause(source="human", summary="asked Ann", subject=None, agent=None, role=None)
+    run = verdict(findings=[stated], label=HumanLabel(failed=True, mode=stated.mode, note="asked Ann"))
+    [flaw] = flaws_of([run])
+    assert (flaw.id, "Ann" in flaw.summary) == ("7dbbe2ca30", False)
+
+
+def test_wasted_says_what_is_unpriced():
+    runs = [verdict(cause(), cost_usd=0.5, input_tokens=10)]
+    runs += [verdict(cause(), input_tokens=10, unpriced_models=["our-own"]) for _ in range(10)]
+    [flaw] = flaws_of(runs)
+    assert "- Wasted: $0.50, 110 tokens; no price for 10 of 11 runs (`our-own`)" in to_markdown(
+        make_brief(flaw, runs[-1], None)
+    )
+
+
+@pytest.mark.parametrize(
+    "library", ["/app/.venv/lib/python3.12/site-packages/openai/x.py:9", r"C:\py\Lib\site-packages\x.py:9"]
+)
+def test_a_brief_never_sends_anyone_into_an_installed_library(library):
+    brief = brief_of(cause(location=library))
+    assert "site-packages" not in to_markdown(brief)
+    assert "--scope FILE_OR_GLOB" in brief.check
