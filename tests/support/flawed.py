@@ -16,7 +16,7 @@ def released(spans, *, service="depot", version="1.0", user=None, conversation=N
     for span in spans:
         span.trace_id, span.resource = trace_id, {"service.name": service, "service.version": version}
         span.start_ns, span.end_ns = span.start_ns + shift, span.end_ns + shift
-    ids = {"user.id": user, "gen_ai.conversation.id": conversation}
+    ids = {"user.id": user, "faultside.kind": user and "agent", "gen_ai.conversation.id": conversation}
     spans[0].attributes.update({name: value for name, value in ids.items() if value})
     return spans
 

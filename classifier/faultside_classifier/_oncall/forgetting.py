@@ -17,6 +17,7 @@ from faultside_classifier._store.deletion import delete_runs
 from faultside_classifier._store.forgotten import Residue, subject_of
 from faultside_classifier._store.runs import get_verdicts, update_verdict
 from faultside_collector._log import SqliteLog
+from faultside_collector._scrub import masked
 
 ERASED = "[erased]"
 
@@ -42,9 +43,7 @@ class Subjects:
 
 def runs_of(session: Session, subjects: Subjects) -> set[str]:
     """A user's include the turns of their conversations that name no user."""
-    users, conversations = (
-        [clip(name, MAX_NAME) for name in names] for names in (subjects.users, subjects.conversations)
-    )
+    users, conversations = _as_stored(subjects.users), _as_stored(subjects.conversations)
     theirs = "SELECT service, conversation_id FROM runs WHERE user_id IN ({})"
     queries = {
         "SELECT run_id FROM runs WHERE run_id IN ({})": subjects.runs,
@@ -168,9 +167,14 @@ class Eraser:
 
 def _names(users: Sequence[str], conversations: Sequence[str]) -> list[str]:
     return [
-        *(subject_of("user", clip(name, MAX_NAME)) for name in users if name),
-        *(subject_of("conversation", clip(name, MAX_NAME)) for name in conversations if name),
+        *(subject_of("user", name) for name in _as_stored(users)),
+        *(subject_of("conversation", name) for name in _as_stored(conversations)),
     ]
+
+
+def _as_stored(names: Sequence[str]) -> set[str]:
+    """Masked and not, as runs may be older than the masks."""
+    return {clip(form, MAX_NAME) for name in names if name for form in (name, masked(name))}
 
 
 def _delete(session: Session, run_ids: Sequence[str], now: float) -> None:

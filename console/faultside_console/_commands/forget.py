@@ -11,7 +11,7 @@ from faultside_classifier._feedback.joining import FeedbackError
 from faultside_classifier._oncall.forgetting import Subjects, runs_of
 from faultside_classifier._store.feedback import normal_run_id
 from faultside_console._errands import Forget, perform
-from faultside_console._inputs import Refusal
+from faultside_console._inputs import Refusal, open_classifier, settings_option
 from faultside_console._store_options import open_chosen, store_options
 from faultside_console._terminal import echo, paragraph, safe
 
@@ -22,6 +22,7 @@ from faultside_console._terminal import echo, paragraph, safe
 @click.option("--user", "users", metavar="ID", multiple=True, help="Every run of this end user.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @store_options
+@settings_option
 def command(
     runs: tuple[str, ...],
     conversations: tuple[str, ...],
@@ -29,6 +30,7 @@ def command(
     yes: bool,
     data: Path,
     database: str | None,
+    settings: str | None,
 ) -> None:
     """Erase runs with their spans, labels, search entries, digests, judges' replies and quotes in other runs.
 
@@ -41,6 +43,7 @@ def command(
         subjects = Subjects(tuple(map(normal_run_id, runs)), conversations, users)
     except FeedbackError as error:
         raise Refusal(str(error)) from None
+    open_classifier(settings)  # for its masks, which an id must pass through as the runs did
     with open_chosen(data, database) as store, store.read() as session:
         found, place = runs_of(session, subjects), safe(store.name)
         services = Counter(name for (name,) in session.rows_in("SELECT service FROM runs WHERE run_id IN ({})", found))
@@ -54,6 +57,7 @@ def command(
     said = [f"Erased {counted(reply['runs'], 'run')}."]
     if not reply["runs"]:
         said = ["No stored run matches; ids must be whole and exact. One that is still on its way will be erased."]
+        said += ["If the server masks ids, give its --settings."] if (users or conversations) and not settings else []
     if reply.get("unread_bytes"):
         said.append("The span log holds spans that have yet to be read; any of these go when the server next starts.")
     if runs and reply["runs"]:

@@ -8,6 +8,8 @@ from faultside_classifier._oncall.forgetting import ERASED, Eraser, Subjects
 from faultside_classifier._repair.flaws import flaw_id
 from faultside_classifier._store import forgotten, jobs, traces
 from faultside_classifier._store.feedback import FeedbackStore
+from faultside_collector import _scrub
+from faultside_collector._masks import Masks
 from tests.support.flawed import healthy, swallowed
 from tests.support.verdicts import cause, put, verdict
 
@@ -85,3 +87,11 @@ def test_an_erasure_that_was_cut_short_is_finished_by_the_next_server(pipeline, 
     eraser.tidy()
     assert tables_with(pipeline.store, SECRET) == set()
     assert pipeline.rows("SELECT residue FROM forgotten") == [(0,)]
+
+
+def test_a_user_is_found_under_their_mask(pipeline, eraser, monkeypatch):
+    masks = Masks(["email"], {}, b"key")
+    runs = [verdict(user_id=masks.apply("ann@example.com")), verdict(user_id="ann@example.com"), verdict(user_id="bo")]
+    put(pipeline.store, runs, start=pipeline.now)
+    monkeypatch.setattr(_scrub._cleaner, "masks", masks)
+    assert eraser.forget(Subjects(users=("ann@example.com",))) == 2
