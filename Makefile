@@ -2,13 +2,18 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-otelcol lint
 
 demo: $(VENV)/.runtime
 	$(BIN)/faultside demo $(ARGS)
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+test-otelcol: $(VENV)/.test
+	sh .ci/install/kafka.sh
+	sh .ci/otelcol.sh
+	$(BIN)/pytest -m otelcol --no-skips $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

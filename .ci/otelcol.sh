@@ -6,7 +6,7 @@ set -eu
 version=v0.165.0
 stable=v1.71.0
 home=.cache/otelcol
-[ -f "$home/built-$version" ] && exit 0
+cmp -s "$0" "$home/built-by" && exit 0
 
 mkdir -p "$home"
 cat > "$home/builder.yaml" <<YAML
@@ -16,8 +16,8 @@ dist:
 receivers:
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver $version
 processors:
-  - gomod: go.opentelemetry.io/collector/processor/batchprocessor $version
   - gomod: go.opentelemetry.io/collector/processor/memorylimiterprocessor $version
+  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor $version
 exporters:
   - gomod: go.opentelemetry.io/collector/exporter/otlphttpexporter $version
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/kafkaexporter $version
@@ -26,4 +26,4 @@ providers:
   - gomod: go.opentelemetry.io/collector/confmap/provider/fileprovider $stable
 YAML
 go run "go.opentelemetry.io/collector/cmd/builder@$version" --config "$home/builder.yaml"
-touch "$home/built-$version"
+cp "$0" "$home/built-by"

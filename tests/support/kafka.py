@@ -19,7 +19,7 @@ USER, PASSWORD = "faultside", "broker-test-password"
 _JAVA = ["java", "-Xmx384m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{LIBS}/*"]
 
 
-def _free_ports(count):
+def free_ports(count):
     sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
     ports = [each.getsockname()[1] for each in sockets]
     for each in sockets:
@@ -40,7 +40,7 @@ class Broker:
         self._folder = Path(folder)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._process = None
-        plain, controller, secure = _free_ports(3)
+        plain, controller, secure = free_ports(3)
         self.address = f"127.0.0.1:{plain}"
         self.secure_address = f"127.0.0.1:{secure}"
         self._config = self._folder / "server.properties"

@@ -166,10 +166,13 @@ def test_the_chart_is_for_this_version():
 @pytest.mark.parametrize("name", ["to-faultside", "to-kafka"])
 def test_a_collector_config_uses_just_the_components_that_it_defines(name):
     config = load(f"otelcol/{name}.yaml")
-    (pipeline,) = config["service"]["pipelines"].values()
-    assert pipeline == {part: list(config[part]) for part in ("receivers", "processors", "exporters")}
+    pipelines = config["service"]["pipelines"]
+    assert list(pipelines) == ["traces/faultside", "logs/faultside"]
+    for part in ("receivers", "processors", "exporters"):
+        assert {name for pipeline in pipelines.values() for name in pipeline[part]} == config[part].keys()
 
 
 def test_every_file_names_the_servers_default_topic():
     exporter = load("otelcol/to-kafka.yaml")["exporters"]["kafka/faultside"]
+    assert exporter["logs"] == exporter["traces"]
     assert exporter["traces"]["topic"] == load("helm/faultside/values.yaml")["kafka"]["topic"] == KafkaSettings.topic
