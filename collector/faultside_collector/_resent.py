@@ -5,7 +5,7 @@ Nothing is taken on trust: a message is known by its whole text, so one that was
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +48,17 @@ def read_history(items: Sequence[Any], read: Read) -> list[Message]:
     return resent.messages(items, read) if resent and isinstance(items, History) else read(items)
 
 
+def read_flattened(item: Mapping[str, Any], read: Callable[[Mapping[str, Any]], list[Message]]) -> list[Message]:
+    """`read(item)`, for a message that comes as several attributes. Do not change what it returns."""
+    resent = _run.get()
+    if resent is None or not all(type(value) is str for value in item.values()):
+        return read(item)
+    key = read, *item.items()
+    if (messages := resent.flattened.get(key)) is None:
+        messages = resent.flattened[key] = read(item)
+    return messages
+
+
 @dataclass(slots=True)
 class _Item:
     text: str
@@ -60,7 +71,7 @@ class _Item:
 class Resent:
     """What one run has sent so far."""
 
-    __slots__ = ("_by_id", "_groups", "_items", "_messages")
+    __slots__ = ("_by_id", "_groups", "_items", "_messages", "flattened")
 
     def __init__(self) -> None:
         self._items: dict[str, _Item] = {}
@@ -68,6 +79,7 @@ class Resent:
         """Items that are read together, and their messages, by the identity of the first."""
         self._messages: dict[tuple[object, ...], Message] = {}
         self._by_id: dict[int, Message] = {}
+        self.flattened: dict[tuple[object, ...], list[Message]] = {}
 
     def read(self, read_step: Callable[..., Step], *args: Any) -> Step:
         """In whatever way the step is read, a message that is equal to an earlier one is the very same object."""

@@ -25,7 +25,7 @@ _ENTRY_OVERHEAD = 200
 
 
 class _Cleaner:
-    """Redacts and masks texts. It remembers the long ones, a message at a time, since agents send them again."""
+    """Redacts and masks texts. It remembers them, a message at a time, since agents send them again."""
 
     def __init__(self, masks: Masks | None) -> None:
         self.masks = masks
@@ -36,9 +36,7 @@ class _Cleaner:
         self._older: dict[str, str] = {}
 
     def clean(self, text: str) -> str:
-        if len(text) < _LONG_TEXT and not self.masks:
-            return redact_text(text)
-        if not text.startswith(('[{"', '{"')):
+        if len(text) < _LONG_TEXT or not text.startswith(('[{"', '{"')):
             return self._recent.get(text) or self._learn(text)
         # In JSON this lies between two objects, where no secret or mask can reach across.
         separator = '}, {"' if text[:80].partition(":")[2].startswith(" ") else '},{"'
@@ -110,11 +108,11 @@ def _collect(flat: Any, keys: set[str], texts: set[str]) -> None:
 
 def scrub(message: Any) -> bool:
     """Redacts a span, or any other OTLP message, in place, and says whether that changed it."""
-    if isinstance(message, common_pb2.KeyValue):
-        return _scrub_pair(message)
     changed = False
     for field, value in message.ListFields():
-        if field.message_type is not None:
+        if field.message_type is common_pb2.KeyValue.DESCRIPTOR:
+            changed |= sum(map(_scrub_pair, value[:])) > 0
+        elif field.message_type is not None:
             for item in [value] if isinstance(value, Message) else value[:]:
                 changed |= scrub(item)
         elif field.type == field.TYPE_STRING or field.name in ("bytes_value", "int_value"):
@@ -125,9 +123,13 @@ def scrub(message: Any) -> bool:
 def _scrub_pair(pair: common_pb2.KeyValue) -> bool:
     key, value = pair.key, pair.value
     changed = _names_secret(key) and _hide(value, numbers=not key.lower().endswith("token"))
-    changed |= _scrub_field(pair, "key", key)
-    text = value.string_value
-    return (_scrub_field(value, "string_value", text) if text else scrub(value)) or changed
+    if (cleaned := _cleaner.clean(key)) != key:
+        pair.key, changed = cleaned, True
+    if not (text := value.string_value):
+        return scrub(value) or changed
+    if (cleaned := _cleaner.clean(text)) != text:
+        value.string_value, changed = cleaned, True
+    return changed
 
 
 def _scrub_field(message: Message, name: str, value: Any) -> bool:

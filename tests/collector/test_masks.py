@@ -6,11 +6,14 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 import pytest
 
+from faultside_classifier._config import ConfigError, load_classifier, parse_settings
+from faultside_classifier._store import open_store
 from faultside_collector import _scrub
 from faultside_collector._masks import KINDS, Masks
 from faultside_collector._otlp import decode_json, decode_protobuf, encode_protobuf
 from tests.support.log_records import document, record
 from tests.support.otlp import span
+from tests.support.pipeline import Agent, Pipeline
 
 PATTERNS = {"member": re.compile(r"M-\d{6}"), "pin": re.compile(r"\b\d{7}\b"), "handle": re.compile(r"~[^\s'+]+")}
 MASKS = Masks(KINDS, PATTERNS, b"a key of sixteen")
@@ -101,3 +104,42 @@ def test_every_part_of_a_span_or_a_log_record_is_masked():
     read = [*decode_protobuf(encode_protobuf([sent])), *decode_json(document(record("gen_ai.choice", sent, email)))]
     assert not re.search("ann|4111|hunter2", repr(read).replace(_scrub.masked(email), ""))
     assert repr(read).count(_scrub.masked(email)) == 406
+
+
+SETTINGS = """
+[mask]
+kinds = ["email", "phone"]
+patterns = { member = 'M-\\d{6}' }
+"""
+
+
+@pytest.mark.usefixtures("_masking")
+def test_with_the_settings_file_no_byte_of_a_value_reaches_the_data_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAULTSIDE_MASK_KEY", "a key of sixteen")
+    (tmp_path / "settings.toml").write_text(SETTINGS)
+    classifier, agent = load_classifier(tmp_path / "settings.toml"), Agent()
+    with open_store(tmp_path / "data") as store:
+        pipeline = Pipeline(store, tmp_path / "data", classifier=classifier)
+        pipeline.send(agent.tool(result="ann.lee@example.com is member M-204817"), agent.root(span_count=2))
+        written = b"".join(file.read_bytes() for file in (tmp_path / "data").iterdir()).decode("latin-1")
+        written += repr(pipeline.stored(agent.id))
+        pipeline.log.close()
+    assert written.count(MASKS.apply("ann.lee@example.com is member M-204817")) >= 2  # in the log, and in the store
+    assert not re.search("ann.lee|204817", written)
+
+
+@pytest.mark.parametrize(
+    ("table", "key", "complaint"),
+    [
+        ('kinds = ["email"]', "short", "FAULTSIDE_MASK_KEY"),
+        ('kinds = ["emails"]', "k" * 16, "did you mean email"),
+        ('kind = ["email"]', "k" * 16, "did you mean kinds"),
+        ("patterns = { a = '(' }", "k" * 16, "not a regular expression"),
+        ('patterns = { a = "\\bx" }', "k" * 16, "single quotes"),
+        ("patterns = { a1 = 'x' }", "k" * 16, "only letters"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named(table, key, complaint, monkeypatch):
+    monkeypatch.setenv("FAULTSIDE_MASK_KEY", key)
+    with pytest.raises(ConfigError, match=complaint):
+        parse_settings(f"[mask]\n{table}", [])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from faultside_collector import _resent
 from faultside_collector._messages import read_messages, read_request
-from faultside_collector._resent import Resent, parse_history
+from faultside_collector._resent import Resent, parse_history, read_flattened
 from faultside_collector._splitter import Splitter
 from faultside_collector._steps import ModelStep
 from faultside_collector._values import parse_json
@@ -71,3 +71,15 @@ def test_a_message_changed_in_place_is_seen_as_changed():
 def test_a_splitter_splits_as_str_does(texts):
     splitter = Splitter()
     assert [splitter.split(text, ",") for text in texts] == [text.split(",") for text in texts]
+
+
+def test_a_flattened_message_is_read_once():
+    resent, read = Resent(), []
+
+    def reader(item):
+        read.append(item)
+        return read_messages([item])
+
+    items = [{"role": "user", "content": content} for content in ("a", "b", "a", ["a"])]
+    messages = shown(resent, lambda items: [each for item in items for each in read_flattened(item, reader)], items)
+    assert ([message.text for message in messages], len(read)) == (["a", "b", "a", "a"], 3)

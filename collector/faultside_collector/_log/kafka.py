@@ -20,6 +20,7 @@ from faultside_collector._log.kafka_reader import FORMAT_HEADER, KafkaReader
 from faultside_collector._log.kafka_settings import KafkaSettings
 from faultside_collector._log.protocol import LogError, LogUnavailableError
 from faultside_collector._otlp import RawSpan, TooLargeError, pack
+from faultside_collector._otlp.batch import MAX_SPAN_BYTES
 
 MAX_IN_FLIGHT_BYTES = 32 * 2**20
 """kafka-python has no limit of its own on what it buffers."""
@@ -40,7 +41,7 @@ class KafkaLog:
         with _explained(settings), KafkaAdminClient(**kafka_config.admin_config(settings)) as admin:
             self.identity = f"kafka:{settings.topic}:{_ensure_topic(admin, settings)}"
             limit = _record_limit(admin, settings)
-        self._max_record_bytes = limit - _RECORD_OVERHEAD
+        self._max_record_bytes = min(limit, _BROKER_DEFAULT_BYTES) - _RECORD_OVERHEAD  # parts are compressed
         self._window = _Window(stall_seconds)
         with _explained(settings):
             self._producer = KafkaProducer(**kafka_config.producer_config(settings, limit))
@@ -151,14 +152,21 @@ def _ensure_topic(admin: Any, settings: KafkaSettings) -> str:
     [topic] = admin.describe_topics([settings.topic])
     if topic["error_code"] == kafka_errors.UnknownTopicOrPartitionError.errno:
         # Runs close by arrival time, so that should come from one clock, not from each producer's.
-        layout = {"num_partitions": settings.partitions, "configs": {"message.timestamp.type": "LogAppendTime"}}
-        with contextlib.suppress(kafka_errors.TopicAlreadyExistsError):
-            admin.create_topics({settings.topic: layout})
+        configs = {"message.timestamp.type": "LogAppendTime"}
+        try:  # an OpenTelemetry Collector that writes here cannot split a large trace
+            _create_topic(admin, settings, configs | {"max.message.bytes": str(MAX_SPAN_BYTES)})
+        except (kafka_errors.PolicyViolationError, kafka_errors.InvalidConfigurationError):
+            _create_topic(admin, settings, configs)  # managed brokers have a lower ceiling
         admin.wait_for_topics([settings.topic], timeout_ms=30_000)
         [topic] = admin.describe_topics([settings.topic])
     if topic["error_code"] not in (0, kafka_errors.LeaderNotAvailableError.errno):
         raise kafka_errors.for_code(topic["error_code"])()
     return str(topic.get("topic_id") or "")
+
+
+def _create_topic(admin: Any, settings: KafkaSettings, configs: dict[str, str]) -> None:
+    with contextlib.suppress(kafka_errors.TopicAlreadyExistsError):
+        admin.create_topics({settings.topic: {"num_partitions": settings.partitions, "configs": configs}})
 
 
 def _record_limit(admin: Any, settings: KafkaSettings) -> int:

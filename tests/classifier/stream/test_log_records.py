@@ -1,5 +1,6 @@
 """Content and evaluations that come as log records, in any order."""
 
+import gzip
 import json
 from dataclasses import replace
 
@@ -12,13 +13,15 @@ from faultside_classifier._store.unread import seen_since
 from faultside_classifier._stream.evaluations import EvaluationsOnly
 from faultside_collector import _dialects
 from faultside_collector._otlp import OtlpError, decode_json, encode_json
+from faultside_collector._otlp.decode import decode_batch
 from faultside_collector._otlp.from_json import read_document
 from faultside_collector._runs import Run
 from faultside_collector._spans import Event
 from faultside_collector._step_reader import read_steps
 from faultside_collector._steps import ModelStep, Step, Unread
 from tests.support.log_records import document, evaluation, record
-from tests.support.pipeline import Agent
+from tests.support.paths import ROOT
+from tests.support.pipeline import Agent, classified, comparable
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.response.finish_reasons": ["stop"]}
 
@@ -130,3 +133,22 @@ def test_unread_spans_are_counted_by_kind_within_a_limit(pipeline, monkeypatch):
         [latest] = seen_since(session, pipeline.now)
         assert len(seen_since(session, 0)) == 100
     assert (latest.service, latest.seems, latest.advice, latest.spans) == ("shop", "acme", "Map it.", 3)
+
+
+@pytest.mark.parametrize("logs_first", [True, False])
+def test_a_real_instrumentors_runs_get_the_verdicts_of_classify(make_pipeline, logs_first):
+    def batches(name):
+        lines = gzip.decompress((ROOT / f"tests/recorded/stacks/otelv2.{name}.jsonl.gz").read_bytes()).splitlines()
+        return [read_document(json.loads(line)) for line in lines]
+
+    pipeline, traces = make_pipeline(classifier=Classifier()), {}
+    for batch in batches("logs") + batches("otlp") if logs_first else batches("otlp") + batches("logs"):
+        pipeline.log.append(batch.spans)
+        pipeline.settle()
+        for span in decode_batch(batch):
+            traces.setdefault(span.trace_id, []).append(span)
+    pipeline.wait(301)
+    run_ids = [run_id for (run_id,) in pipeline.rows("SELECT run_id FROM runs")]
+    verdicts = [comparable(pipeline.verdict(run_id).to_dict()) for run_id in run_ids]
+    assert verdicts == [classified(traces[run_id]) for run_id in run_ids]
+    assert len([verdict for verdict in verdicts if verdict["request"]]) == 15

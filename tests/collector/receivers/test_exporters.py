@@ -8,8 +8,12 @@ from pathlib import Path
 
 import grpc
 import pytest
+from opentelemetry.exporter.otlp.proto.grpc._log_exporter import OTLPLogExporter as GrpcLogExporter
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
+from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter as HttpLogExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
+from opentelemetry.sdk._logs import LoggerProvider
+from opentelemetry.sdk._logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExportResult
 
@@ -120,3 +124,20 @@ def test_javascript_retries_a_refusal_over_http(receivers, send_from_node):
     refuse_at_first(server, 2)
     send_from_node([["http", {"url": server.url}], ["proto", {"url": server.url}]])
     assert (len(server.spans()), server.refused("http", "log_unavailable")) == (4, 2)
+
+
+def test_pythons_log_exporters(receivers, transport):
+    server, provider = receivers(), LoggerProvider()
+    if transport == "http":
+        exporter = HttpLogExporter(f"{server.base}/v1/logs", timeout=60)
+    else:
+        exporter = GrpcLogExporter(server.grpc_address, insecure=True, timeout=60)
+    provider.add_log_record_processor(SimpleLogRecordProcessor(exporter))
+    with TracerProvider().get_tracer("python-test").start_as_current_span("chat") as span:
+        provider.get_logger("python-test").emit(event_name="gen_ai.user.message", body={"content": "é😀"})
+    provider.shutdown()
+    [carrier] = server.spans()
+    assert carrier.parent_id == f"{span.context.span_id:016x}"
+    assert [(event.name, event.attributes) for event in carrier.events] == [
+        ("gen_ai.user.message", {"body": {"content": "é😀"}})
+    ]
