@@ -94,7 +94,7 @@ class Masks:
     def __init__(self, kinds: Iterable[str], patterns: Mapping[str, re.Pattern[str]], key: bytes) -> None:
         chosen = set(kinds)
         self._kinds = [kind for name, kind in KINDS.items() if name in chosen] + [
-            _Kind(pattern, str, f"masked_{name}_{{}}", ascii_lowercase, 14) for name, pattern in patterns.items()
+            _Kind(pattern, str, f"masked_{name}_{{}}", length=14) for name, pattern in patterns.items()
         ]
         self._key = key
 

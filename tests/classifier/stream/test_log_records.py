@@ -151,4 +151,5 @@ def test_a_real_instrumentors_runs_get_the_verdicts_of_classify(make_pipeline, l
     run_ids = [run_id for (run_id,) in pipeline.rows("SELECT run_id FROM runs")]
     verdicts = [comparable(pipeline.verdict(run_id).to_dict()) for run_id in run_ids]
     assert verdicts == [classified(traces[run_id]) for run_id in run_ids]
-    assert len([verdict for verdict in verdicts if verdict["request"]]) == 15
+    with pipeline.store.read() as session:
+        assert [load_run(session, run_id).turns[0].step.messages[0].role for run_id in run_ids] == ["system"] * 15
