@@ -10,6 +10,7 @@ import json
 import random
 import sys
 import time
+import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +39,8 @@ class Scenario:
     trims_rules: bool = False
     caches_too_long: bool = False
     graded: bool | None = None
+    turns: int = 1
+    """How often the customer asks."""
 
 
 _FULL = ("get_order", "ask_policy", "refund")
@@ -45,6 +48,7 @@ SCENARIOS = {
     "healthy": Scenario(600, _FULL),
     "graded": Scenario(250, _FULL, graded=True),
     "flaky_upstream": Scenario(70, ("get_order", *_FULL), upstream=(503,)),
+    "asked_twice": Scenario(30, ("get_order",), "Your parcel is on file as damaged.", turns=2),
     "trimmed_rule": Scenario(20, _FULL, trims_rules=True),
     "broken_rule": Scenario(12, ("get_order", "close_account")),
     "invented_tool": Scenario(20, ("undo_order",) * 3, SORRY),
@@ -84,12 +88,13 @@ def is_presentable(answer: str) -> bool:
 class Desk:
     scenario: Scenario
     order: str
+    conversation: str
     notes: dict[str, list[Message]] = field(default_factory=dict)
     requests_made: int = 0
 
     @faultside.agent(name="support")
     def handle(self, request: str) -> str:
-        faultside.record(task=self.order)
+        faultside.record(task=self.order, conversation_id=self.conversation)
         faultside.constraint(RULE, forbidden_tools=["close_account"], critical=True)
         note = self._note_visit()
         messages = self.compact(
@@ -113,12 +118,11 @@ class Desk:
         return self.scenario.answer
 
     def _note_visit(self) -> str:
-        self.recall("visits")
+        key = f"visit/{uuid.uuid4().hex}"
+        self.recall(key)
         for version in (1, 2):
-            self.remember(
-                "visits", {"note": ("first visit", "came back about a parcel")[version - 1], "version": version}
-            )
-        return str((self.recall("visits") or {}).get("note"))
+            self.remember(key, {"note": ("first visit", "came back about a parcel")[version - 1], "version": version})
+        return str((self.recall(key) or {}).get("note"))
 
     def _run(self, name: str, arguments: Message) -> str:
         if name not in (*_FULL, "close_account"):
@@ -171,7 +175,9 @@ class Desk:
 
 
 def send(name: str, order: int) -> None:
-    Desk(SCENARIOS[name], f"A-{order}").handle(f"Order A-{order} arrived damaged. Please refund it.")
+    scenario, conversation = SCENARIOS[name], uuid.uuid4().hex
+    for _ in range(scenario.turns):
+        Desk(scenario, f"A-{order}", conversation).handle(f"Order A-{order} arrived damaged. Please refund it.")
 
 
 def _count(text: str) -> tuple[str, int]:

@@ -1,7 +1,7 @@
 """Starts the parts that a role needs, and stops them in the opposite order."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Protocol, Self, TypeVar
 
 from fastapi import FastAPI
@@ -98,6 +98,9 @@ class Server:
         app = base_app(self.metrics, self._condition)
         damaged = Gauge("faultside_data_damaged", "1 once corruption has been met", registry=self.metrics.registry)
         damaged.set_function(lambda: any(each.damaged for each in self._files))
+        if options.classifies and (options.data / LOG_FILE).exists():
+            with suppress(LogError):  # closing it frees its spare space, which a migration on a full disk needs
+                SqliteLog(options.data / LOG_FILE).close()
         if options.classifies or options.shows:
             self.store = self._parts.enter_context(open_store(options.database or options.data))
             self._files.append(self.store)

@@ -71,6 +71,9 @@ BY_HAND = {
     "false_success": (4 + 1) / (7 + 1),
     "coordination_token_overhead": 12 / MODEL_CALLS,
     "outcome_closure": (3 + 1) / 16,
+    # Each run is a conversation of one turn.
+    "faulty_conversations": 7 / 16,
+    "corrected_turns": None,
     "recovery": 2 / (2 + 7),
     "tool_errors": (2 + 3) / TOOL_CALLS,
     "memory_hits": 16 / 32,
@@ -235,6 +238,8 @@ def each_kpi_is_what_the_traffic_makes_it(chain):
     # The clock decides these two, so they are checked against the stored verdicts instead.
     sums = {name: sum(each["measures"].get(name, 0) for each in verdicts) for name in MEASURES}
     assert measured == pytest.approx(BY_HAND | {name: KPIS[name].value(sums) for name in TIMED})
+    send(chain, "chat", "1.0", asked_twice=1)
+    wait_for(lambda: value(chain, queries.kpi("corrected_turns", queries.RANGE), "chat") == 1, "a repeated request")
     for k, expected in PASS_HAT.items():
         assert value(chain, queries.pass_hat_k(queries.RANGE, "", f'k="{k}"'), "mixed") == pytest.approx(expected)
     lost = queries.split(catalog.COST, queries.RANGE, "fault_side", 'fault_side="harness"')

@@ -222,7 +222,7 @@ def test_a_damaged_or_newer_store_is_refused_and_left_alone(refusal, tmp_path):
         db.execute("INSERT INTO faultside_schema VALUES (999)")
     assert "schema version 999" in refusal()
     file.write_bytes(b"not a database " * 100)
-    assert "store.sqlite: file is not a database" in refusal()
+    assert "store.sqlite is damaged (file is not a database)" in refusal()
     assert file.read_bytes() == b"not a database " * 100
 
 
@@ -241,7 +241,7 @@ def test_the_server_does_not_trace_its_own_requests(monkeypatch):
     provider, exported = TracerProvider(), InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(exported))
     monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
-    assert TestClient(base_app(Metrics(), lambda: True)).get("/healthz").status_code == 200
+    assert TestClient(base_app(Metrics(), lambda: "ok")).get("/healthz").status_code == 200
     assert exported.get_finished_spans() == ()
 
 
