@@ -4,9 +4,8 @@ from collections import Counter
 
 import click
 
-from faultside_classifier._core.verdict import Evidence, Finding, Verdict
+from faultside_classifier._core.verdict import Edit, Evidence, Finding, Verdict
 from faultside_classifier._core.wording import counted, listed
-from faultside_console._edits_text import in_words
 from faultside_console._terminal import bold, dim, field, safe, table
 
 _COLOURS = {"failed": "red", "recovered": "yellow", "ok": "green", "interrupted": "cyan", "incomplete": "magenta"}
@@ -26,7 +25,7 @@ def render_verdict(verdict: Verdict, *, judges: str | None = None) -> list[str]:
         lines += field("Evidence", _evidence(verdict.failure)) if verdict.failure else []
     lines += _other_findings(verdict)
     if verdict.edits:
-        lines += field("Edits", "; ".join(safe(words, 160) for words in in_words(verdict.edits)))
+        lines += field("Edits", "; ".join(safe(edit_in_words(edit), 160) for edit in verdict.edits))
     if verdict.risk_drivers:
         drivers = listed([f"{safe(name, 80)} ({weight:+.2f})" for name, weight in verdict.risk_drivers])
         lines += field("Risk", f"{verdict.risk:.2f}, moved by {drivers}")
@@ -40,6 +39,11 @@ def render_verdict(verdict: Verdict, *, judges: str | None = None) -> list[str]:
     if verdict.fault_side == "unknown":
         lines += field("What to do", "Run `faultside doctor` on these traces to see what evidence would show more.")
     return [_headline(verdict), *lines, *([""] if lines else [])]
+
+
+def edit_in_words(edit: Edit) -> str:
+    what = f"{edit.item} of {edit.subject}" if edit.subject else edit.item
+    return f"{what} {edit.how}{', as declared' if edit.declared else ''}"
 
 
 def styled_outcome(outcome: str) -> str:
@@ -58,14 +62,14 @@ def _root_cause(cause: Finding) -> list[str]:
     lines += field("What failed", safe(cause.summary, 600))
     if cause.origin_run_id:
         lines += field("Caused in", f"the earlier run {safe(cause.origin_run_id, 200)}")
-    if cause.basis == "wording":
-        lines += field("Basis", "wording: it rests on what was written, so it never pages")
     evidence = cause.evidence or [Evidence(cause.span_id, cause.message_index, "")]
     for place, item in enumerate(evidence[:_SHOWN_EVIDENCE]):
         lines += field("" if place else "Evidence", _evidence(item))
     if cause.sent is not None and cause.arrived is not None:
         lines += field("Sent", safe(cause.sent, _QUOTE) or "(nothing)")
         lines += field("Arrived", safe(cause.arrived, _QUOTE) or "(nothing)")
+    if cause.basis == "wording":
+        lines += field("Basis", "wording: it rests on what was written, so it never pages")
     if cause.location:
         lines += field("Code", safe(cause.location, 200))
     return lines + field("What to do", safe(cause.repair))

@@ -1,10 +1,11 @@
 """Everything that the page of one run shows."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from faultside_classifier._core.findings import clip
+from faultside_classifier._core.facts.ledger import Entry
 from faultside_classifier._core.verdict import FaultSide, Finding, Outcome, Verdict
 from faultside_classifier._core.wording import counted, excerpt
 from faultside_classifier._feedback.joining import best_known, label_token
@@ -12,6 +13,7 @@ from faultside_classifier._repair.flaws.identity import cause_of, flaw_cause, fl
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Content, Step
 from faultside_console._web.diff import Diff, diff
+from faultside_console._web.fates import Ledger, account, entries_of
 from faultside_console._web.graph import Graph, draw
 from faultside_console._web.timeline import Row, rows_of
 
@@ -23,6 +25,7 @@ _BLAME: dict[str | None, str] = {
     "grader": "The grader failed this run",
 }
 _LONGEST_REASON = 240
+_SURELY_WHOLE = 1000
 _OPENING_WORD = re.compile(r"^(The|A|An|What|It|One|Two|No|After|When)(?= )")
 """Any other capital may belong to a name."""
 _ENDS = {
@@ -56,6 +59,7 @@ class RunDetail:
     diffs: list[Diff]
     graph: Graph
     timeline: list[Row]
+    ledger: Ledger
     verdict: Verdict
 
 
@@ -78,13 +82,15 @@ def describe(verdict: Verdict, run: Run | None) -> RunDetail:
     shown = cause
     if cause is None or (cause.span_id is None and cause.message_index is None):
         shown = next((finding for finding in verdict.findings if finding.sent is not None), None)
+    entries = entries_of(run, verdict) if run else ()
     return RunDetail(
         label=label_of(verdict),
         flaw=flaw_id(verdict),
         cause=cause,
-        diffs=_diffs(shown, run) if shown else [],
+        diffs=_diffs(shown, run, entries) if shown else [],
         graph=draw(verdict.edges, cause, run),
-        timeline=rows_of(run, verdict) if run else [],
+        timeline=rows_of(run, verdict, entries) if run else [],
+        ledger=account(entries),
         verdict=verdict,
     )
 
@@ -129,12 +135,12 @@ def _sentence(verdict: Verdict) -> str:
     }[known.outcome]
 
 
-def _diffs(finding: Finding, run: Run | None) -> list[Diff]:
+def _diffs(finding: Finding, run: Run | None, entries: Sequence[Entry]) -> list[Diff]:
     """The finding's own two sides. Without them, those of the edges at its step, whose agreement is evidence too."""
     recorded = list(_sides_at(finding, run)) if run else []
     if finding.sent is not None and finding.arrived is not None:
-        texts = [side.text for *_, sent, arrived in recorded for side in (sent, arrived)]
-        whole = _unclipped(finding.sent, texts), _unclipped(finding.arrived, texts)
+        pairs = [(entry.sent, entry.arrived) for entry in entries if _is_at(entry.step, finding)]
+        whole = _unclipped(finding.sent, finding.arrived, [*pairs, *(sides[2:] for sides in recorded)])
         ends = _ENDS.get(finding.edge, ("Went into the tool's wrapper", "Came out of it"))
         for _, names, sent, arrived in recorded if finding.edge == "model-tool" else ():
             if whole[0] == sent.text or (whole[1] == arrived.text and whole[0] != arrived.text):
@@ -150,18 +156,24 @@ def _diffs(finding: Finding, run: Run | None) -> list[Diff]:
     return [each for each in diffs if not each.same or finding.fault_side != "harness"][:4]
 
 
-def _unclipped(side: str, recorded: Iterable[str | None]) -> str:
-    """A verdict keeps only the start of a long side. The spans have the rest."""
-    return next((text for text in recorded if text and clip(text, len(side)) == side), side) if side else side
+def _unclipped(sent: str, arrived: str, recorded: Iterable[tuple[Content, Content]]) -> tuple[str, str]:
+    """A verdict keeps only a part of long sides. The spans have the rest."""
+    if len(sent) + len(arrived) > _SURELY_WHOLE:
+        for before, after in ((one.text or "", other.text or "") for one, other in recorded):
+            if sent.removesuffix("…") in before and arrived.removesuffix("…") in after:
+                return before, after
+    return sent, arrived
+
+
+def _is_at(step: Step, finding: Finding) -> bool:
+    return (step.span_id, step.message_index) == (finding.span_id, finding.message_index)
 
 
 _Sides = tuple[str, tuple[str, str], Content, Content]
 
 
 def _sides_at(finding: Finding, run: Run) -> Iterator[_Sides]:
-    def here(step: Step) -> bool:
-        return (step.span_id, step.message_index) == (finding.span_id, finding.message_index)
-
+    here = partial(_is_at, finding=finding)
     for call in run.calls:
         asked_here = call.turn is not None and here(call.turn.step) and call.name == finding.subject
         if asked_here or any(map(here, (*call.executions, *call.remotes))):

@@ -13,7 +13,9 @@ _LONGEST = 20_000
 _MOST_PAIRS = 250_000
 """Matching takes time in proportion to the product of the two lengths."""
 _CONTEXT = 200
+_CONTEXT_LINES = 4
 _CHANGE = 1500
+_CHANGE_LINES = 12
 
 Kind = Literal["same", "lost", "added", "folded"]
 
@@ -111,16 +113,18 @@ def _append(pieces: list[Piece], kind: Kind, text: str) -> None:
 
 def _folded(pieces: Sequence[Piece]) -> Iterator[Piece]:
     for piece in pieces:
-        keep = _CONTEXT if piece.kind == "same" else _CHANGE // 2
-        hidden = len(piece.text) - 2 * keep
-        if hidden < _CONTEXT:
+        same = piece.kind == "same"
+        head, tail = _ends(piece.text, *((_CONTEXT, _CONTEXT_LINES) if same else (_CHANGE // 2, _CHANGE_LINES // 2)))
+        middle = piece.text[len(head) : len(piece.text) - len(tail)]
+        if len(middle) < _CONTEXT and middle.count("\n") < _CONTEXT_LINES:
             yield piece
             continue
-        yield Piece(piece.kind, piece.text[:keep])
-        if piece.kind == "same":
-            yield Piece("folded", f"{hidden:,} more characters, the same")
-        else:
-            yield Piece(
-                "folded", f"{hidden:,} more characters, {piece.kind}", Piece(piece.kind, piece.text[keep:-keep])
-            )
-        yield Piece(piece.kind, piece.text[-keep:])
+        note = f"{len(middle):,} more characters, {'the same' if same else piece.kind}"
+        yield Piece(piece.kind, head)
+        yield Piece("folded", note, None if same else Piece(piece.kind, middle))
+        yield Piece(piece.kind, tail)
+
+
+def _ends(text: str, characters: int, lines: int) -> tuple[str, str]:
+    """Laid-out JSON has short lines, and by characters alone it would push the change out of sight."""
+    return "\n".join(text[:characters].split("\n")[:lines]), "\n".join(text[-characters:].split("\n")[-lines:])

@@ -65,9 +65,9 @@ class Scope(_Parameters):
     """The runs that a page is about."""
 
     service: str = ""
-    version: str = Field("", description="The service's version. `unknown` matches runs without one.")
-    since: str = Field("", description=f"{_TIME} `all` lifts the limit.")
-    until: str = Field("", description=_TIME)
+    version: str = Field(default="", description="The service's version. `unknown` matches runs without one.")
+    since: str = Field(default="", description=f"{_TIME} `all` lifts the limit.")
+    until: str = Field(default="", description=_TIME)
 
     def filter(self, now: float) -> Filter:
         return Filter(
@@ -79,18 +79,20 @@ class Scope(_Parameters):
 
 
 class RunsQuery(Scope):
-    q: str = Field("", description="Words in the request, the answer or the findings. Double quotes make a phrase.")
+    q: str = Field(
+        default="", description="Words in the request, the answer or the findings. Double quotes make a phrase."
+    )
     conversation_id: str = ""
     user_id: str = ""
     outcome: str = ""
-    side: str = Field("", description="The fault side of a failed run.")
-    mode: str = Field("", description="The root cause's mode. `unknown` matches failed runs without one.")
-    finding: str = Field("", description="The mode of any of the rules' findings, recovered or not.")
-    flaw: str = Field("", description="A flaw's id.")
-    id: str = Field("", description="The start of a run's id.")
-    sort: str = Field("", description="`newest` (the default) or `risk`.")
-    after: str = Field("", description="The `next` of the page before.")
-    before: str = Field("", description="The `previous` of the page after.")
+    side: str = Field(default="", description="The fault side of a failed run.")
+    mode: str = Field(default="", description="The root cause's mode. `unknown` matches failed runs without one.")
+    finding: str = Field(default="", description="The mode of any of the rules' findings, recovered or not.")
+    flaw: str = Field(default="", description="A flaw's id.")
+    id: str = Field(default="", description="The start of a run's id.")
+    sort: str = Field(default="", description="`newest` (the default) or `risk`.")
+    after: str = Field(default="", description="The `next` of the page before.")
+    before: str = Field(default="", description="The `previous` of the page after.")
 
     def filter(self, now: float) -> Filter:
         scope = super().filter(now)
@@ -122,8 +124,10 @@ class RunsQuery(Scope):
 
 
 class ConversationQuery(_Parameters):
-    service: str = Field("", description="For an id that several services use.")
-    start: str = Field("", description="The number of the first turn to give. Without it, the latest turns are given.")
+    service: str = Field(default="", description="For an id that several services use.")
+    start: str = Field(
+        default="", description="The number of the first turn to give. Without it, the latest turns are given."
+    )
 
     def first_turn(self, total: int, page: int) -> int:
         if not self.start:

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from faultside_classifier._core import wording
 from faultside_classifier._core.taxonomy import MODES, TIERS
-from faultside_console._edits_text import in_words
+from faultside_console._verdict_text import edit_in_words
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -32,6 +32,14 @@ _BASES = {
     "structure": "It would stand whatever words were used.",
     "wording": "It rests on what was written, so it never pages.",
 }
+_ITEMS = {
+    "upstream": "Upstream's answer",
+    "retrieved": "Retrieved or remembered",
+    "stored": "Stored value",
+    "reply": "Sub-agent's reply",
+    "turn": "Model's turn",
+}
+"""The ledger's items whose names do not speak for themselves."""
 _SOURCES = {"human": "Labelled by a person", "judge": "Judged by a model", "reported": "Reported", "learned": "Learned"}
 
 # Control characters, lone surrogates, and the marks that reorder text on screen.
@@ -109,7 +117,7 @@ def _environment() -> Environment:
         dollars=wording.dollars,
         duration=wording.duration,
         excerpt=wording.excerpt,
-        in_words=in_words,
+        edit_in_words=edit_in_words,
         instant=_instant,
         moment=_moment,
         number="{:,.0f}".format,
@@ -117,6 +125,13 @@ def _environment() -> Environment:
         short_path=_short_path,
     )
     environment.globals.update(
-        BASES=_BASES, MODES=MODES, SIDES=SIDES, SOURCES=_SOURCES, TIERS=TIERS, asset_path=_asset_path, zip=zip
+        BASES=_BASES,
+        ITEMS=_ITEMS,
+        MODES=MODES,
+        SIDES=SIDES,
+        SOURCES=_SOURCES,
+        TIERS=TIERS,
+        asset_path=_asset_path,
+        zip=zip,
     )
     return environment

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from faultside_classifier._core.facts.ledger import Entry
 from faultside_classifier._core.verdict import Finding, Verdict
 from faultside_classifier._core.wording import counted
 from faultside_collector import _steps as steps
@@ -53,13 +54,18 @@ class Row:
     """What was recorded, each under a heading."""
     findings: list[str] = field(default_factory=list)
     """Their ids."""
+    fates: list[tuple[str, str]] = field(default_factory=list)
+    """The items that the ledger accounts for at this step, each with its fate."""
     stopped_by: str | None = None
     """The constraint whose guard kept the call from running."""
     skipped_before: int = 0
     """Steps left out between the row before and this one."""
 
 
-def rows_of(run: Run, verdict: Verdict) -> list[Row]:
+def rows_of(run: Run, verdict: Verdict, entries: Sequence[Entry]) -> list[Row]:
+    fates: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for entry in entries:
+        fates[entry.step.id].append((entry.item, entry.fate))
     found: dict[Place, list[Finding]] = defaultdict(list)
     for finding in verdict.findings:
         found[finding.span_id, finding.message_index].append(finding)
@@ -91,6 +97,7 @@ def rows_of(run: Run, verdict: Verdict) -> list[Row]:
                 duration_s=None if run.transcript else max(0, step.end_ns - step.start_ns) / 1e9,
                 texts=texts,
                 findings=[finding.id for finding in found.pop(_place(step), ())],
+                fates=list(dict.fromkeys(fates.get(step.id, ()))),
                 stopped_by=step.stopped_by,
                 skipped_before=index - previous - 1,
             )
@@ -120,6 +127,7 @@ def _hosted_rows(step: steps.Step, row: Row) -> list[Row]:
                 ),
             ],
             findings=[],
+            fates=[],
             skipped_before=0,
         )
         for call in hosted[:_MOST_HOSTED]

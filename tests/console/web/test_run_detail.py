@@ -1,13 +1,14 @@
 """The sentence, diff, graph and timeline of runs that the real classifier has judged."""
 
 import json
+from itertools import takewhile
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from faultside_classifier._core.classifier import Classifier
-from faultside_classifier._core.findings import clip
+from faultside_classifier._core.settings import Settings, Tuning
 from faultside_classifier._core.verdict import EdgeCount, Edit, Evidence
 from faultside_collector._assembly import assemble
 from faultside_collector._steps import (
@@ -167,14 +168,40 @@ def html_of(detail):
     return render("report_run.html", run=detail, prefix="", link=lambda *parts, **_: "/" + "/".join(parts))
 
 
-def test_the_whole_of_a_long_loss_is_on_the_page():
+@pytest.mark.parametrize("kept", [0, 9000])
+def test_the_whole_of_a_long_loss_is_on_the_page(kept):
     rows = " ".join(f"row{number}" for number in range(3000))
-    spans = Story().call("list_crates", {}, rows, shown="").say("There are none.").end()
-    lost = cause(span_id=spans[2].span_id, subject="list_crates", sent=clip(rows, 4000), arrived="")
-    detail = describe(verdict(lost), run_of(spans))
+    detail = detail_of(Story().call("list_crates", {}, rows, shown=rows[:kept]).say("That is all.").end())
     [sides] = detail.diffs
-    assert "".join((piece.hidden or piece).text for piece in sides.sent) == rows
-    assert "row1500 " in html_of(detail)
+    assert len(detail.cause.sent) < len(rows) / 2
+    assert text_of([piece.hidden or piece for piece in sides.sent], "lost").endswith(rows[kept:])
+    assert "row2500 " in html_of(detail)
+
+
+def test_a_change_in_laid_out_json_is_within_the_first_lines():
+    rows = [{"id": number} for number in range(40)]
+    result = diff("", ENDS, json.dumps(rows), json.dumps(rows[:8]))
+    assert text_of(takewhile(lambda piece: piece.kind != "lost", result.sent)).count("\n") < 10
+
+
+def test_each_item_has_its_fate_in_the_ledger_and_at_its_step():
+    story = Story().call("find_crate", {"id": 1}, {"bay": 4}).call("weigh_crate", {"id": 1}, {"kilos": 120}, shown="")
+    detail = detail_of(story.say("It is in bay 4.").end())
+    assert detail.ledger.counts["result"] == {"intact": 1, "lost": 1}
+    assert detail.ledger.counts["arguments"] == {"intact": 2}
+    lost = detail.ledger.listed[0]
+    assert (lost.item, lost.fate, lost.subject, lost.breach) == ("result", "lost", "weigh_crate", True)
+    assert "120" in text_of(lost.diff.sent, "lost")
+    fates = {row.name: dict(row.fates).get("result") for row in detail.timeline if row.kind == "tool"}
+    assert fates == {"find_crate": "intact", "weigh_crate": "lost"}
+    assert all(words in html_of(detail) for words in ("1 lost", "result lost"))
+
+
+def test_the_ledger_agrees_with_what_the_settings_declared_and_waits_for_a_running_run():
+    spans = Story().call("weigh_crate", {"id": 1}, {"kilos": 120}, shown="").say("Done.").end()
+    declared = verdict_of(spans, Settings(tuning=Tuning(alters=frozenset({"result"}))))
+    assert describe(declared, run_of(spans)).ledger.counts["result"] == {"edited": 1}
+    assert describe(verdict(outcome="running"), run_of(spans)).ledger.counts == {}
 
 
 def test_hosted_calls_retrievals_and_guard_stops_are_in_the_timeline_and_the_graph():
@@ -202,10 +229,10 @@ def test_hosted_calls_retrievals_and_guard_stops_are_in_the_timeline_and_the_gra
 
 def test_edits_the_basis_and_a_cause_in_an_earlier_run_are_on_the_page_and_in_the_terminal():
     earlier = cause(origin_run_id="e" * 32, basis="wording", evidence=[Evidence("5", None, "no refunds", "e" * 32)])
-    edits = [Edit("result", "masked", "find_crate", None, None)] * 2 + [Edit("history", "cut", None, None, None, True)]
+    edits = [Edit("result", "masked", "find_crate", None, None), Edit("history", "cut", None, None, None, True)]
     failed = verdict(earlier, edits=edits)
     page, text = html_of(describe(failed, None)), "\n".join(render_verdict(failed))
-    for words in ("result of find_crate masked 2 times", "history cut, as declared", "never pages", "the earlier"):
+    for words in ("result of find_crate masked", "history cut, as declared", "never pages", "the earlier"):
         assert words in page.lower(), words
         assert words in text, words
     assert f'href="/runs/{"e" * 32}#span-5"' in page
