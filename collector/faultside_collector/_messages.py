@@ -173,7 +173,9 @@ def _message(message: chat.Message, record: Record, index: int | None = None) ->
     if len(parts) == 1:
         part = parts[0]
         if part.type == "text":
-            return Message(role, _value(part, record), name=_name(message.name), index=index)
+            return Message(role, _value(part, record), (), None, _name(message.name), index=index)
+        if part.type == "tool_call":
+            return Message(role, _EMPTY, [_request(part, record)], None, _name(message.name), index=index)
         if part.type == "tool_call_response":
             result = _result(part, record)
             return Message("tool", result, (), _name(part.id), _name(part.name), part.is_error, index=index)

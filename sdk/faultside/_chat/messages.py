@@ -3,7 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-from faultside._chat.parts import MISSING, Getter, Part, first, getter, read_call, read_parts, read_result
+from faultside._chat.parts import (
+    MISSING,
+    Getter,
+    Part,
+    first,
+    getter,
+    read_call,
+    read_conventional,
+    read_parts,
+    read_result,
+)
 from faultside._values import field, list_field
 
 ROLES = {
@@ -12,6 +22,7 @@ ROLES = {
     **dict.fromkeys(("assistant", "ai", "model", "tool-call"), "assistant"),
     **dict.fromkeys(("tool", "function", "tool-response"), "tool"),
 }
+_USUAL_ROLES = {"text": ("system", "user", "assistant"), "tool_call": ("assistant",), "tool_call_response": ("tool",)}
 _TYPES_THAT_ARE_ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
 _RUN_BY_THE_APP = frozenset({"function", "custom_tool", "computer", "local_shell", "shell", "apply_patch"})
 """The Responses API's calls that the app must answer. The provider runs every other kind."""
@@ -70,7 +81,13 @@ def _join(reply: Message, more: Message) -> bool:
 
 def read_message(item: Any) -> list[Message]:
     """Nothing if `item` is no message, and several if it carries tool results, since each of those stands alone."""
-    if type(item) in (tuple, list):
+    if type(item) is dict:
+        blocks = item.get("parts")
+        if type(blocks) is list and len(blocks) == 1 and (part := read_conventional(blocks[0])):
+            role = item.get("role")
+            if role in _USUAL_ROLES[part.type]:
+                return [Message(item["role"], [part], item.get("name"))]
+    elif type(item) in (tuple, list):
         is_pair = len(item) == 2 and isinstance(item[0], str) and (type(item) is tuple or item[0] in ROLES)
         return read_message({"role": item[0], "content": item[1]}) if is_pair else []
     get = getter(item)

@@ -74,6 +74,19 @@ def read_part(block: Any) -> Part | None:
     return part
 
 
+def read_conventional(block: object) -> Part | None:
+    """A shortcut for the three parts that make up nearly all spans, where they are just as the conventions say."""
+    if type(block) is dict:
+        kind = block.get("type")
+        if kind == "text" and (text := block.get("content")) is not None:
+            return Part("text", text, None, None, False, block)
+        if kind == "tool_call" and "arguments" in block and "id" in block and "name" in block:
+            return Part("tool_call", block["arguments"], block["id"], block["name"], False, block)
+        if kind == "tool_call_response" and type(result := block.get("response")) is str and len(block) == 3:
+            return Part("tool_call_response", result, block["id"], None, False, block) if "id" in block else None
+    return None
+
+
 def read_call(outer: Getter, kind: PartType = "tool_call") -> Part:
     inner = outer("function") or outer("custom")
     # Inspect has only the name under `function`.
