@@ -13,6 +13,8 @@ from faultside._recording import CALL, Recording
 from faultside._state import report
 
 _SNAPSHOTS = ("current_message_snapshot", "current_completion_snapshot")
+_DRAINS = ("get_final_response", "until_done")
+"""Methods of the Responses API's helper that would read the rest of the stream behind our back."""
 
 
 class Resumable:
@@ -210,7 +212,14 @@ class _SyncStream(_SyncManager):
         found = getattr(self.__wrapped__, name)
         if name in ("send", "throw"):
             return lambda *args: self._step(found, *args)
+        if name in _DRAINS:
+            return lambda: self._drain(found)
         return (lambda: self._close(found)) if name == "close" else found
+
+    def _drain(self, finish: Any) -> Any:
+        for _ in self:
+            pass
+        return finish()
 
     def _step(self, resume: Any, *args: Any) -> Any:
         with self._body:
@@ -254,7 +263,12 @@ class _AsyncStream(_AsyncManager):
             return lambda *args: self._step(found, *args)
         if name == "aclose" or (name == "close" and inspect.iscoroutinefunction(found)):
             return lambda: self._close(found)
-        return found
+        return (lambda: self._drain(found)) if name in _DRAINS else found
+
+    async def _drain(self, finish: Any) -> Any:
+        async for _ in self:
+            pass
+        return await finish()
 
     async def _step(self, resume: Any, *args: Any) -> Any:
         with self._body:

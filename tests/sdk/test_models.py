@@ -259,6 +259,19 @@ def test_openais_streaming_helpers(captured, resource):
     assert (step(captured).reply.text, step(captured).finish_reason) == ("Let me see.", "length")
 
 
+def test_a_helper_that_reads_the_stream_for_the_app(captured, resource):
+    async def main():
+        async with llm(resource("responses", "Async").stream)(model="m", **REQUESTS["responses"]) as stream:
+            await stream.until_done()
+
+    asyncio.run(main())
+    assert_everything_was_read(captured)
+    captured.spans.clear()
+    with llm(resource("responses").stream)(model="m", **REQUESTS["responses"]) as stream:
+        stream.until_done()
+    assert_everything_was_read(captured)
+
+
 def test_a_generator_that_passes_chunks_on(captured, resource):
     @llm
     def ask(**request):
