@@ -44,20 +44,18 @@ def parse_with_json(body):
 
 
 def send(deployed, spans):
-    """Returns the bytes sent and the yardstick, once the run is counted."""
-    counted, size, yardstick = deployed.classifier.metric("faultside_runs_total"), 0, 0.0
+    """Returns the bytes sent and the yardstick, once the run has closed."""
+    counted, size, yardstick = deployed.closed(), 0, 0.0
     for body in requests(spans):
         deployed.post(body)
         size += len(body)
         yardstick += parse_with_json(body)
-    while deployed.classifier.metric("faultside_runs_total") == counted:
-        time.sleep(0.5)
+    deployed.wait_until_closed(counted + 1)
     return size, yardstick
 
 
 def only_verdict(deployed, turns):
-    location = deployed.database or deployed.classifier.data
-    with open_store(location, read_only=True) as store, store.read() as session:
+    with deployed.store() as store, store.read() as session:
         verdict = json.loads(session.value("SELECT verdict FROM runs ORDER BY arrived_at DESC LIMIT 1"))
     cause = verdict["root_cause"] or {}
     assert (cause.get("mode"), cause.get("span_id")) == ("tool.crash", f"{2 * turns + 1:016x}"), verdict["outcome"]
@@ -79,7 +77,7 @@ def cost(turns, runs, form, settings):
     """CPU and room in the store, for runs that share no text."""
     with deployment("--grace", 1, *(["--settings", settings] if settings else [])) as deployed:
         send(deployed, long_run(3, form))  # the first run loads code
-        with open_store(deployed.classifier.data, read_only=True) as store:
+        with deployed.store() as store:
             empty, before = store.size(), sum(deployed.cpu())
             sent = [send(deployed, long_run(turns, form, first_page=run * turns)) for run in range(runs)]
             cpu, stored = sum(deployed.cpu()) - before, store.size() - empty

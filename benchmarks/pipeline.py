@@ -50,6 +50,18 @@ class Deployment:
         server = psutil.Process(self.postgres.process.pid)
         return sum(sum(each.cpu_times()[:4]) for each in (server, *server.children()))
 
+    def store(self):
+        return open_store(self.database or self.classifier.data, read_only=True)
+
+    def closed(self):
+        """Asks the store: scrapes every moment would be a part of the server's cost that no deployment has."""
+        with self.store() as store, store.read() as session:
+            return session.value("SELECT COUNT(closed_at) FROM runs")
+
+    def wait_until_closed(self, runs):
+        while self.closed() < runs:
+            time.sleep(0.5)
+
     def post(self, body):
         wait_for(lambda: self.collector.post(body).status_code == 200, "the request to be accepted")
 
@@ -138,16 +150,15 @@ class Yardstick(threading.Thread):
 
 
 def measure(deployed, bodies, runs, pause=0.0):
-    """From the first request until every run is counted."""
-    counted = deployed.classifier.metric("faultside_runs_total")
+    """From the first request until every run has closed."""
+    counted = deployed.closed()
     spans = sum(len(workload.parse_into_dicts(body)) for body in bodies)
     before, started = deployed.cpu(), time.monotonic()
     with Yardstick(bodies) as yardstick:
         for index, body in enumerate(bodies):
             time.sleep(max(0, started + index * pause - time.monotonic()))
             deployed.post(body)
-        while deployed.classifier.metric("faultside_runs_total") < counted + runs:
-            time.sleep(0.5)
+        deployed.wait_until_closed(counted + runs)
     cpu = [after - earlier for after, earlier in zip(deployed.cpu(), before, strict=True)]
     assert deployed.classifier.metric("faultside_quarantined_total") == 0
     return Cost(
@@ -181,13 +192,14 @@ def cost(spans, at_once, rate, kafka, traces):
     """CPU to receive, store and classify a span, against only parsing it."""
     bodies, runs = recorded(traces, spans) if traces else synthetic(spans, at_once=at_once)
     with deployment(*(["--idle", 10] if traces else []), kafka=kafka) as deployed:
+        measure(deployed, *synthetic(1000))  # the first runs load code and compile patterns
         before = deployed.database_cpu()
         result = measure(deployed, bodies, runs, workload.SPANS_A_REQUEST / rate if rate else 0)
         click.echo(result)
         if kafka:
             click.echo(f"PostgreSQL: {(deployed.database_cpu() - before) / result.spans * 1e6:.0f} µs a span")
         else:
-            with open_store(deployed.classifier.data, read_only=True) as store:
+            with deployed.store() as store:
                 click.echo(f"The store takes {store.size() / result.bytes:.2f}x the spans' size")
     if not (kafka or traces or rate or at_once != AT_ONCE):
         judge(f"{result.ratio:.1f}x parsing", "at most 8x", result.ratio <= 8)
