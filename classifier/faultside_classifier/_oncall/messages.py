@@ -104,7 +104,8 @@ def for_slack(news: Sequence[News]) -> dict[str, Any]:
     else:
         title = f"News of {counted(len(news), 'flaw')}"
         blocks = [_header(title)]
-        for each in news[:_LISTED]:
+        pressing = sorted(news, key=lambda each: (each.event == "new_flaw", each.fault_side != "harness", -each.runs))
+        for each in pressing[:_LISTED]:
             blocks += [_plain(each.text), _context(f"{each.fault_side} fault · {_link(each.url, each.flaw)}")]
         if len(news) > _LISTED:
             blocks.append(_context(_link(news[0].url.rpartition("/")[0], f"And {len(news) - _LISTED:,} more")))

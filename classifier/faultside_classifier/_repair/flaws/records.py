@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from faultside_classifier._core.verdict import FaultSide, Verdict
@@ -172,7 +173,7 @@ class Collected:
 
 
 class _Traffic:
-    """All the runs of one service."""
+    """All the runs of one service. Add them all before asking about them."""
 
     def __init__(self) -> None:
         self.by_slice = [0] * SLICES
@@ -190,6 +191,11 @@ class _Traffic:
         if tally.first is not None and tally.last is not None:
             self.start, self.end = min(self.start, tally.first), max(self.end, tally.last)
 
+    @cached_property
+    def versions(self) -> list[str | None]:
+        return in_order(self.released)
+
+    @cached_property
     def latest_quarter(self) -> int:
         """The slice at which the latest quarter of the runs begins."""
         split = SLICES - 1
@@ -223,12 +229,12 @@ def _record(flaw: str, tallies: Sequence[Tally], traffic: dict[str, _Traffic], e
     versions = {
         service: [
             VersionCount(service, version, flawed.get((service, version), 0), traffic[service].by_version[version])
-            for version in in_order(traffic[service].released)
+            for version in traffic[service].versions
         ]
         for service in services
     }
     own = {service: traffic[service] for service in services}
-    gone = [_gone_in(versions[service]) if _has_stopped(flaw, own[service]) else None for service in services]
+    is_gone = all(map(_gone_in, versions.values())) and all(_has_stopped(flaw, each) for each in own.values())
     count = sum(tally.runs for tally in tallies)
     costs = [tally.cost_usd for tally in tallies if tally.cost_usd is not None]
     return Flaw(
@@ -246,12 +252,12 @@ def _record(flaw: str, tallies: Sequence[Tally], traffic: dict[str, _Traffic], e
         incidents=count,
         runs=sum(sum(each.by_slice) for each in own.values()),
         harm=sum(tally.harm for tally in tallies),
-        trend="gone" if all(gone) else _trend(tallies, own),
+        trend="gone" if is_gone else _trend(tallies, own),
         history=_history(tallies, own),
         first_seen=min((tally.first for tally in tallies if tally.first is not None), default=None),
         last_seen=max((tally.last for tally in tallies if tally.last is not None), default=None),
         introduced_in=_introduced_in(versions[services[0]]),
-        gone_in=gone[0] if all(gone) else None,
+        gone_in=_gone_in(versions[services[0]]) if is_gone else None,
         versions=[count for counts in versions.values() for count in counts],
         wasted_cost_usd=sum(costs) if costs else None,
         wasted_tokens=sum(tally.tokens for tally in tallies),
@@ -303,7 +309,7 @@ def _history(tallies: Sequence[Tally], services: Mapping[str, _Traffic]) -> list
 
 def _trend(tallies: Sequence[Tally], services: Mapping[str, _Traffic]) -> Trend:
     """The flaw's share of the latest quarter of each service's runs against its share of the rest."""
-    splits = {name: service.latest_quarter() for name, service in services.items()}
+    splits = {name: service.latest_quarter for name, service in services.items()}
     count, runs = sum(tally.runs for tally in tallies), sum(sum(each.by_slice) for each in services.values())
     lately = (
         sum(tally.runs for tally in tallies if tally.slice >= splits[tally.service]),
