@@ -43,7 +43,7 @@ class Filter:
         if self.version == UNKNOWN:
             version = f"({version} OR service_version IS NULL)"
         if self.mode == UNKNOWN:
-            mode = f"({mode} OR known_mode IS NULL AND known_outcome = 'failed')"
+            mode = f"({mode} OR known_mode IS NULL AND known_outcome = 'failed' AND harm > 0)"  # 0 if muted
         clauses = {
             "service = ?": self.service,
             version: self.version,
