@@ -1,4 +1,4 @@
-"""Verdicts in your own tests. To get the fixture, put this in `conftest.py`:
+"""Verdicts and replay in your own tests. To get the fixture, put this in `conftest.py`:
 
 pytest_plugins = ["faultside_classifier.testing"]
 """
@@ -15,12 +15,13 @@ from faultside.testing import Capture, capture
 from faultside_classifier._config import load_classifier
 from faultside_classifier._core.batch import verdicts_on
 from faultside_classifier._core.verdict import Finding, Verdict
+from faultside_classifier._repair.replay import Divergence, Replayed, ReplayError, replay
 from faultside_collector._assembly import assemble, is_agent_step
 from faultside_collector._dialects import read_step
 from faultside_collector._otlp import decode_protobuf
 from faultside_collector._steps import Step
 
-__all__ = ["Guard", "faultside_guard", "verdicts"]
+__all__ = ["Divergence", "Guard", "ReplayError", "Replayed", "faultside_guard", "replay", "verdicts"]
 
 _GUARD = pytest.StashKey["Guard"]()
 

@@ -19,6 +19,8 @@ _COMMANDS = (
     "explain",
     "runs",
     "flaws",
+    "export",
+    "replay",
     "compare",
     "eval",
     "learn",

@@ -1,17 +1,17 @@
 """Captures a value: bounded and redacted text, or with capture off a keyed fingerprint and a size."""
 
-import ast
 import json
 from typing import Any
 
 from faultside._attributes import CUT_MARK
+from faultside._chat.parts import read_result
+from faultside._chat.results import literal
 from faultside._redaction import may_hold_secret, redact_text
 from faultside._runs import Run, digest
 from faultside._state import report, settings
 from faultside._values import Copier, is_a, small_json, to_json
 
 _MAX_FINGERPRINTED = 1 << 20
-_MAX_LITERAL = 16_384
 _MAX_LABEL = 256
 
 
@@ -76,6 +76,8 @@ def fingerprint(text: str, key: bytes) -> str:
 
 
 def describe(value: object, key: bytes, cut: bool) -> Captured:
+    if type(value) is list:
+        value = read_result(value)  # Text blocks, as the message that shows them is read.
     if is_a(value, str) and len(value) > _MAX_FINGERPRINTED:
         return None, len(value), True, None
     copier = Copier(_MAX_FINGERPRINTED if is_a(value, str) else 8 * settings.max_value_bytes, hide_secrets=False)
@@ -96,10 +98,7 @@ def _parsed(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        # A backslash could make the parser print a warning about escapes.
-        if len(text) > _MAX_LITERAL or "\\" in text.replace("\\n", ""):
-            return text
-    try:
-        return Copier(_MAX_FINGERPRINTED, hide_secrets=False).copy(ast.literal_eval(text))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        value = literal(text)
+    if value is None and text != "None":
         return text
+    return Copier(_MAX_FINGERPRINTED, hide_secrets=False).copy(value)

@@ -15,10 +15,21 @@ _JSON_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "bo
 
 
 class Target:
-    __slots__ = ("_positional", "_rest", "_signature", "defaults", "is_async", "is_method", "location", "name", "owner")
+    __slots__ = (
+        "_positional",
+        "_rest",
+        "_signature",
+        "defaults",
+        "function",
+        "is_async",
+        "is_method",
+        "location",
+        "name",
+        "owner",
+    )
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        source = _source(function)
+        self.function = source = _source(function)
         self.name = label(getattr(source, "__name__", type(source).__name__))
         self.location = _location(source)
         try:

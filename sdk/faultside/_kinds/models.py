@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from opentelemetry import trace
 
 from faultside import _attributes as attr
-from faultside import _facts
+from faultside import _facts, _shapes
 from faultside._chat.encoding import encode_message, encode_tools
 from faultside._chat.finish_reasons import CONVENTIONAL, finish_reason
 from faultside._chat.history import encode_history
@@ -97,6 +97,9 @@ class ModelCall(Recording):
             self.attributes[attr.INPUT + attr.CUT] = True
 
     def record_output(self, value: object, *, cut: bool = False) -> None:
+        name = self.attributes[attr.OUTPUT + attr.TYPE] = _shapes.class_name(value)
+        if settings.capture_content and attr.STREAM not in self.attributes and not _shapes.is_written_from_parts(name):
+            self.put(attr.RAW, value)
         if type(value).__name__ == "Response" and hasattr(value, "status_code"):
             self._http_reply(value)
         else:
@@ -141,13 +144,21 @@ class ModelCall(Recording):
             self.failure = Failure("provider_error", to_json(Copier(2_000).copy(reply.error)))
             self.attributes[attr.ERROR_RETURNED] = True
 
+    def raised(self, error: BaseException) -> None:
+        super().raised(error)
+        # Handlers look into the provider's response, which the message need not quote.
+        if settings.capture_content and response_body(response := vars(error).get("response")):
+            self.put(attr.RAW, response)
+
     def collector(self) -> Yields:
+        self.attributes[attr.STREAM] = _shapes.YIELDED
         return _Chunks(self)
 
     def follow(self, result: Any) -> Any:
         try:
             self.client_streams = type(result).__module__.partition(".")[0] in ("openai", "anthropic")
             if self.live and not self.has_output and (stream := follow_stream(self, result)) is not None:
+                self.attributes[attr.STREAM] = _shapes.class_name(result)
                 return stream
         except Exception as error:
             report(error)
@@ -179,6 +190,8 @@ class _Chunks(Yields):
         self._unfiltered = call.client_streams
 
     def add(self, item: object) -> None:
+        if attr.OUTPUT + attr.TYPE not in self._model_call.attributes:
+            self._model_call.attributes[attr.OUTPUT + attr.TYPE] = _shapes.chunk_name(item)
         self._stream.add(item)
 
     def deliver(self, *, complete: bool) -> None:

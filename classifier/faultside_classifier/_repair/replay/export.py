@@ -1,0 +1,56 @@
+"""Stored runs as one trace file, and a pytest test that replays it."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._repair.replay.naming import call_at_fault, is_safe_to_run
+from faultside_classifier._repair.replay.recorded import RecordedRun
+from faultside_classifier._store.base import Session
+from faultside_classifier._store.spans import stored_requests
+from faultside_collector._otlp import decode_protobuf, encode_json
+
+_HEAD = '''"""Replays a recording against the current code. It needs no key, and runs no tool unless it is named."""
+
+from pathlib import Path
+
+from faultside_classifier.testing import replay
+
+HERE = Path(__file__).parent
+TRACE = HERE / {trace!r}
+
+
+def test_{name}():
+'''
+
+
+def write_trace(session: Session, run_ids: Iterable[str], out: TextIO) -> int:
+    """OTLP's JSON, a span a line, so that a long run is never whole in memory. Gives the number of spans."""
+    count = 0
+    for run_id in run_ids:
+        for request in stored_requests(session, run_id):
+            out.write(json.dumps(encode_json(decode_protobuf(request)), separators=(",", ":")) + "\n")
+            count += 1
+    return count
+
+
+def source_of_test(name: str, trace: str, turns: Sequence[tuple[RecordedRun, Verdict, str]]) -> str:
+    """Each turn has its verdict and its entry. Paths are relative to the test. Trace text is only ever quoted."""
+    blocks = []
+    for recorded, verdict, entry in turns:
+        options, lines = [f"run_id={recorded.id!r}"] if len(turns) > 1 else [], []
+        if (call := call_at_fault(recorded, verdict)) and is_safe_to_run(call):
+            options.append(f"run={[call.step.name]!r}")
+        elif call:
+            lines.append(f"# The fault is within {call.step.name!r}. If its body is safe to run, name it in run=[...].")
+        file, _, function = entry.rpartition(":")
+        called = f"str(HERE / {file!r}) + {':' + function!r}" if file.endswith(".py") else repr(entry)
+        lines += [f"with replay({', '.join(['TRACE', *options])}) as replayed:", f"    replayed.call({called})"]
+        if verdict.fault_side == "harness" and verdict.root_cause:
+            lines.append(f"# The recorded run failed through the harness: {verdict.root_cause.mode}.")
+            lines.append("assert replayed.why_not_fixed() is None")
+        else:
+            lines.append("assert replayed.divergence is None, str(replayed.divergence)")
+        blocks.append("".join(f"    {line}\n" for line in lines))
+    return _HEAD.format(trace=trace, name=name) + "\n".join(blocks)
