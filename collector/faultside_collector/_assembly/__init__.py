@@ -7,9 +7,11 @@ from faultside_collector._assembly.calls import link_calls
 from faultside_collector._assembly.compactions import find_compactions
 from faultside_collector._assembly.gaps import find_gaps
 from faultside_collector._assembly.handoffs import find_handoffs
+from faultside_collector._assembly.implied import fill_in
 from faultside_collector._assembly.interactions import list_interactions
 from faultside_collector._assembly.merged_spans import merge_doubles
 from faultside_collector._assembly.remotes import link_remotes
+from faultside_collector._assembly.skew import without_skew
 from faultside_collector._assembly.stubs import fill_stubs
 from faultside_collector._assembly.tree import Tree, ordered
 from faultside_collector._assembly.turns import link_turns
@@ -28,6 +30,8 @@ def assemble(
     run_id: str, steps: Iterable[Step], *, gaps: Sequence[Gap] = (), partial: bool = False, transcript: bool = False
 ) -> Run:
     tree = merge_doubles(Tree.of(fill_stubs(ordered(steps))))
+    if not transcript:
+        tree = fill_in(without_skew(tree))
     root = tree.root()
     named = root if root and root.service else next((step for step in tree.steps if step.service), None)
     run = Run(run_id, named.service if named else "unknown", tree.steps, tree.by_id, tree.children, root)

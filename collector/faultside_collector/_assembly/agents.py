@@ -1,5 +1,7 @@
 """Which agent each step ran in, and how each agent ended."""
 
+from math import inf
+
 from faultside_collector._assembly.merged_spans import is_same_agent
 from faultside_collector._assembly.tree import Tree
 from faultside_collector._model_errors import broke_off
@@ -72,10 +74,10 @@ def settle_agents(run: Run, tree: Tree) -> None:
         # An agent whose parent carries on talking after it has ended was working for that parent.
         if parent and step and (parent.delegated or (parent.turns and parent.turns[-1].step.end_ns > step.end_ns)):
             agent.delegated = True
-        if step and step.max_turns is not None and len(agent.turns) > step.max_turns:
+        if step and (len(agent.turns) > (step.max_turns or inf) or _ran_out_of_steps(agent, step)):
             agent.stopped = step
     for found in tree.downward:
-        if (found.error or isinstance(found, AgentStep)) and _records_a_limit(found):
+        if found.limit_hit or (found.error and found.error.cause == "limit" and type(found) in (Step, AgentStep)):
             run.agent_of[found.id].stopped = found
     for agent in run.agents:
         agent.answer = _answer(agent)
@@ -88,6 +90,18 @@ def settle_agents(run: Run, tree: Tree) -> None:
             run.last_turn, run.answer = answered, answered.step.reply.content if answered.step.reply else UNRECORDED
     elif speakers:
         run.answer = speakers[0].answer
+
+
+def _ran_out_of_steps(agent: Agent, step: AgentStep) -> bool:
+    """It ended without a word on results that it never read, and that cannot have been the signal to stop.
+
+    A rule to stop at some tool would have fired at that tool's first call.
+    """
+    if not step.ends_on_calls or step.status is not Status.OK or len(agent.turns) < 2:
+        return False
+    last = agent.turns[-1].calls
+    earlier = {call.name for call in agent.calls if call.reader and not call.failed}
+    return bool(last) and all(call.executions and call.name in earlier for call in last)
 
 
 def _answered_before(last: Turn, run: Run) -> Turn | None:
@@ -111,9 +125,3 @@ def _answer(agent: Agent) -> Content:
     if last and last.reply and not last.reply.requests and not last.failed:
         return last.reply.content
     return agent.step.output if agent.step and not agent.step.failed and not agent.stopped else UNRECORDED
-
-
-def _records_a_limit(step: Step) -> bool:
-    if isinstance(step, AgentStep) and step.limit_hit:
-        return True
-    return type(step) in (Step, AgentStep) and step.error is not None and step.error.cause == "limit"

@@ -3,8 +3,19 @@
 from collections.abc import Sequence
 
 from faultside_collector._assembly.tree import Tree
+from faultside_collector._dialects.errors import mark_returned_error
+from faultside_collector._proxy_tools import unproxied
 from faultside_collector._runs import Agent, Call, Run, Turn
-from faultside_collector._steps import AgentStep, HandoffStep, ModelStep, Step, ToolStep
+from faultside_collector._steps import (
+    AgentStep,
+    HandoffStep,
+    HostedCall,
+    Message,
+    ModelStep,
+    Step,
+    ToolRequest,
+    ToolStep,
+)
 from faultside_collector._values import identity, leaves, words
 
 # Pairing without ids compares each execution with each request, so it looks no further than this.
@@ -19,11 +30,14 @@ class _Linker:
         # Some providers reuse ids, so an id names the latest turn's calls that have it.
         self.by_id: dict[str, list[Call]] = {}
         self.by_execution: dict[str, Call] = {}
+        self.traced = {step.name for step in run.of(ToolStep)}
 
     def add(self, call: Call, call_id: str | None) -> Call:
         call.position = len(call.agent.calls)
         call.agent.calls.append(call)
         self.run.calls.append(call)
+        if call.hosted:
+            return call
         self.unread.setdefault(call.agent, []).append(call)
         if call.turn:
             call.turn.calls.append(call)
@@ -38,8 +52,11 @@ class _Linker:
     def on_turn(self, turn: Turn) -> None:
         self.deliver(turn)
         self.latest[turn.agent] = turn
-        for request in turn.step.reply.requests if turn.step.reply else ():
-            self.add(Call(request.name, turn.agent, turn.step, turn, request), request.id)
+        if reply := turn.step.reply:
+            for hosted in reply.hosted:
+                self.add(_hosted(hosted, turn), None)
+            for request in reply.requests:
+                self.add(Call(request.name, turn.agent, turn.step, turn, request), request.id)
 
     def deliver(self, turn: Turn) -> None:
         unread = self.unread.pop(turn.agent, [])
@@ -94,7 +111,7 @@ class _Linker:
         asked = [call for call in turn.calls[:_MAX_CANDIDATES] if call.request] if turn else []
         if step.transfer_to:
             return _named_after(step.transfer_to, asked)
-        named = [call for call in asked if call.name == step.name]
+        named = [call for call in asked if call.name == step.name] or self.by_another_name(step, turn, asked)
         if step.call_id:
             named = [call for call in named if not (call.request and call.request.id)]
         if len(named) == 1 and not named[0].executions:
@@ -102,6 +119,19 @@ class _Linker:
         alike = [call for call in named if _same_arguments(call, step)]
         waiting = [call for call in (*alike, *named) if not call.executions]
         return waiting[0] if waiting else alike[-1] if alike else None
+
+    def by_another_name(self, step: ToolStep, turn: Turn | None, asked: list[Call]) -> list[Call]:
+        """A function need not have the name that the model knows it by."""
+        if turn is None or step.name in (turn.step.tools or ()):
+            return []
+        untraced = [call for call in asked if call.name not in self.traced]
+        if respelled := [call for call in untraced if _letters(call.name) == _letters(step.name)]:
+            return respelled
+        offered = turn.step.tools
+        waiting = [call for call in untraced if not call.executions and (not offered or call.name in offered)]
+        if step.input.text is None and step.input.fingerprint is None:
+            return waiting if len(waiting) == 1 else []
+        return [call for call in waiting if _same_arguments(call, step)]
 
     def on_delegation(self, step: Step, delegate: Agent) -> None:
         holder = self.tree.within.get(step.id)
@@ -135,6 +165,38 @@ def link_calls(run: Run, tree: Tree) -> None:
     for turn in turns.values():
         if turn.calls:
             _note_rejection(turn, tree)
+    for call in run.calls:
+        if call.request and (real := unproxied(call.request)):
+            call.through, call.name = call.name, real.name
+
+
+def _hosted(hosted: HostedCall, turn: Turn) -> Call:
+    """It shows in the trace as part of the model call, so its execution has that span's id."""
+    model, request = turn.step, hosted.request
+    ran = implied_execution(request, model)
+    ran.input, ran.output, ran.component = request.arguments, hosted.result, "third_party"
+    if hosted.is_error:
+        mark_returned_error(ran)
+    shown = Message("tool", hosted.result, call_id=request.id, name=request.name, is_error=hosted.is_error)
+    return Call(request.name, turn.agent, ran, turn, request, [ran], delivered=shown, reader=turn, hosted=True)
+
+
+def implied_execution(request: ToolRequest, shown_by: Step) -> ToolStep:
+    """An execution with no span of its own."""
+    return ToolStep(
+        id=shown_by.id,
+        parent_id=shown_by.parent_id,
+        name=request.name,
+        start_ns=shown_by.start_ns,
+        end_ns=shown_by.end_ns,
+        message_index=shown_by.message_index,
+        service=shown_by.service,
+        call_id=request.id,
+    )
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def _named_after(receiver: str, calls: Sequence[Call]) -> Call | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from faultside_collector._assembly.tree import Tree
 from faultside_collector._runs import Gap, Run, Turn
-from faultside_collector._steps import Status
+from faultside_collector._steps import Status, Step
 
 
 def find_gaps(run: Run, tree: Tree) -> Iterator[Gap]:
@@ -14,21 +14,28 @@ def find_gaps(run: Run, tree: Tree) -> Iterator[Gap]:
         yield Gap("missing_spans", missing)
     if dropped := sum(step.dropped for step in run.steps):
         yield Gap("dropped_attributes", f"Size limits dropped attributes or events from {dropped} span(s).")
-    if any(step.input.cut or step.output.cut for step in run.steps) or any(t.step.messages_cut for t in run.turns):
+    if any(map(_was_cut, run.steps)) or any(t.step.messages_cut for t in run.turns):
         yield Gap("content_cut", "Some values could not be recorded whole.")
+    if unread := [step.unread for step in run.steps if step.unread]:
+        yield Gap("unread_spans", f"{len(unread)} span(s) could not be read: {unread[0].seems}. {unread[0].advice}")
     if not run.turns:
         yield Gap("no_model_calls", "No model call was recorded, so what the model was shown is unknown.")
-    if not run.transcript and _content_is_off(run):
+    if not run.transcript and not unread and _content_is_off(run):
         yield Gap("content_off", "Messages, arguments and results were not recorded.")
     if run.calls and run.turns and all(map(_has_no_tool_list, run.turns)):
         yield Gap("no_tool_list", "Model spans do not list the tools offered.")
+
+
+def _was_cut(step: Step) -> bool:
+    sides = step.input, step.output
+    return type(step) is not Step and any(side.cut and not side.preview for side in sides)
 
 
 def _missing(run: Run, tree: Tree) -> str | None:
     if orphans := sum(step.parent_id is not None and step is not run.root for step in tree.tops):
         return f"The parents of {orphans} span(s) never arrived."
     expected = run.root.span_count if run.root else None
-    ended = sum(step.status is not Status.OPEN for step in run.steps)
+    ended = sum(step.status is not Status.OPEN and "/" not in step.id for step in run.steps)
     if expected is not None and ended < expected:
         return f"{ended} of the run's {expected} spans arrived."
     return None

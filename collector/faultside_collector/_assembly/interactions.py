@@ -27,8 +27,9 @@ def list_interactions(run: Run) -> list[Interaction]:
         lost = handoff.arrived is False or handoff.returned is False
         add(edge, handoff.sender.name, handoff.receiver_name, handoff.step, lost)
     for call in run.calls:
-        if not call.executions and call.failed and call.delegate is None:
-            add("model-tool", call.agent.name, call.name, call.step, failed=True)
+        has_span = call.execution is not None and run.by_id.get(call.execution.id) is call.execution
+        if not has_span and call.delegate is None and (call.failed or call.executions or call.delivered):
+            add("model-tool", call.agent.name, call.name, call.step, call.failed)
         for remote in call.remotes:
             if remote.protocol != "mcp":
                 add("model-external", call.name, remote.host or remote.protocol, remote)

@@ -109,12 +109,19 @@ def _as_wrapped(inner: ToolStep, outer: ToolStep) -> dict[str, Any]:
 
 def _merged(inner: Step, outer: Step) -> Step:
     known = _unknown_to(inner, outer)
+    if isinstance(inner, ModelStep) and isinstance(outer, ModelStep):
+        # What one of them recorded readably is not missing.
+        known["unread"] = inner.unread if inner.unread and outer.messages is None else None
     if isinstance(inner, ModelStep) and isinstance(outer, ModelStep) and inner.messages is None:
         known.update(messages_cut=outer.messages_cut, continues=outer.continues, dropped=outer.dropped)
+    elif isinstance(inner, ModelStep) and isinstance(outer, ModelStep) and outer.continues:
+        known["continues"] = True
     if isinstance(inner, ToolStep) and not outer.native:
         known["name"] = outer.name
     if isinstance(inner, ToolStep) and isinstance(outer, ToolStep) and outer.native:
         known.update(_as_wrapped(inner, outer))
     elif inner.status is Status.OK and outer.failed:
         known.update(status=outer.status, error=outer.error)
+    elif inner.error and outer.error and not inner.error.message:
+        known["error"] = replace(outer.error, code=inner.error.code or outer.error.code)
     return replace(inner, **known)

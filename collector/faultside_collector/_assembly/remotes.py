@@ -6,8 +6,9 @@ others hang them all on whichever tool started last. So time and the URL have a 
 
 from urllib.parse import unquote_plus
 
+from faultside_collector._assembly.calls import implied_execution
 from faultside_collector._assembly.tree import CLOCK_SLACK_NS, Tree
-from faultside_collector._runs import Call, Run
+from faultside_collector._runs import Agent, Call, Run, Turn
 from faultside_collector._steps import RemoteStep, Step, ToolStep
 from faultside_collector._values import plain, words
 
@@ -17,20 +18,53 @@ _MAX_PARALLEL = 64
 def link_remotes(run: Run, tree: Tree) -> None:
     if not run.of(RemoteStep):
         return
-    calls = {execution.id: call for call in run.calls for execution in call.executions}
+    calls = {execution.id: call for call in run.calls if not call.hosted for execution in call.executions}
     turns = {turn.step.id: turn for turn in run.turns}
     downstream = _downstream(tree)
     owners = _owners(tree)
     running: list[ToolStep] = []
+    untraced = not calls
+    latest: dict[Agent, Turn] = {}
     for step in tree.steps:
         if isinstance(step, ToolStep) and step.id in calls and calls[step.id].delegate is None:
             running = [*(tool for tool in running[-_MAX_PARALLEL:] if tool.end_ns >= step.start_ns), step]
+        elif step.id in turns and not turns[step.id].aside:
+            latest[turns[step.id].agent] = turns[step.id]
         elif isinstance(step, RemoteStep) and step.id not in downstream:
             owner = owners.get(step.id)
             if owner and owner.id in turns:
                 turns[owner.id].remotes.append(step)
             elif tool := _maker(step, owner, running, calls):
                 calls[tool.id].remotes.append(step)
+            elif untraced and (turn := latest.get(run.agent_of[step.id])):
+                _link_by_time(step, turn)
+
+
+def _link_by_time(remote: RemoteStep, turn: Turn) -> None:
+    """Where tools have no spans, a request between a reply and the next model call is one of that reply's calls."""
+    following = turn.next.step.start_ns if turn.next else remote.end_ns
+    if remote.start_ns + CLOCK_SLACK_NS < turn.step.end_ns or remote.end_ns > following + CLOCK_SLACK_NS:
+        return
+    target = _target(remote)
+    fits = [_resemblance(target, call.name, call) for call in turn.calls[:_MAX_PARALLEL]]
+    # With no sign in its address, it may as well be the harness's own: a log, a cache, a saved history.
+    if not any(fits) or fits.count(max(fits)) > 1:
+        return
+    call = turn.calls[fits.index(max(fits))]
+    if call.request and not call.executions:
+        call.step = ran = implied_execution(call.request, remote)
+        call.executions.append(ran)
+    call.remotes.append(remote)
+    call.step.end_ns = max(call.step.end_ns, remote.end_ns)
+
+
+def _target(remote: RemoteStep) -> set[str]:
+    return words(unquote_plus(remote.url.partition(remote.host)[2] if remote.host else remote.url))
+
+
+def _resemblance(target: set[str], name: str, call: Call) -> float:
+    parts = words(name), words(plain((call.arguments.text or "")[:2000]))
+    return sum(len(part & target) / len(part) for part in parts if part)
 
 
 def _downstream(tree: Tree) -> set[str]:
@@ -62,7 +96,7 @@ def _maker(remote: RemoteStep, owner: Step | None, running: list[ToolStep], call
     covering = [tool for tool in running if tool.end_ns + CLOCK_SLACK_NS >= remote.end_ns]
     if len(covering) < 2:
         return covering[0] if covering else parent
-    target = words(unquote_plus(remote.url.partition(remote.host)[2] if remote.host else remote.url))
+    target = _target(remote)
     ranks = [_fit(remote, target, tool, calls[tool.id], tool is parent) for tool in covering]
     best = max(ranks)
     # A tie is left unlinked: a guess could accuse the wrong tool of hiding an error.
@@ -70,6 +104,5 @@ def _maker(remote: RemoteStep, owner: Step | None, running: list[ToolStep], call
 
 
 def _fit(remote: RemoteStep, target: set[str], tool: ToolStep, call: Call, parent: bool) -> tuple[float, ...]:
-    name, values = words(tool.name), words(plain((call.arguments.text or "")[:2000]))
-    resemblance = sum(len(part & target) / len(part) for part in (name, values) if part)
+    resemblance = _resemblance(target, tool.name, call)
     return remote.failed and tool.failed, resemblance, remote.failed == tool.failed, not call.remotes, parent

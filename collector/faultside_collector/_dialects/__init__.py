@@ -8,9 +8,11 @@ from pkgutil import iter_modules
 from faultside_collector._dialects.common import base_fields
 from faultside_collector._dialects.cut import distrust_content
 from faultside_collector._dialects.dialect import Dialect, Translation
+from faultside_collector._dialects.errors import has_unmarked_error, outcome_of
+from faultside_collector._dialects.unread import reader_failed, unknown_dialect
 from faultside_collector._otlp.shrink import CUT_ATTRIBUTE
 from faultside_collector._spans import Span
-from faultside_collector._steps import Step
+from faultside_collector._steps import ModelStep, RemoteStep, Status, Step
 
 BUILT_IN: dict[str, Dialect] = {
     module.name: value
@@ -33,7 +35,15 @@ def read_step(span: Span) -> Step:
     for translation in _translations:
         span = translation.applied(span)
     step = _read(span)
+    if step.status is Status.OK and has_unmarked_error(span) and not (step.native or _gave_a_result(step)):
+        step.status, step.error = outcome_of(span, failed=True)
     return distrust_content(step) if CUT_ATTRIBUTE in span.attributes else step
+
+
+def _gave_a_result(step: Step) -> bool:
+    if isinstance(step, ModelStep):
+        return step.reply is not None and bool(step.reply.text or step.reply.requests)
+    return step.code is not None if isinstance(step, RemoteStep) else bool(step.output.text)
 
 
 def _read(span: Span) -> Step:
@@ -43,7 +53,7 @@ def _read(span: Span) -> Step:
             if step := read(span):
                 return step
             declined = read
-    return Step(**base_fields(span))
+    return Step(**base_fields(span), unread=unknown_dialect(span))
 
 
 @lru_cache(maxsize=256)
@@ -70,4 +80,5 @@ def step_of(span: Span, on_error: Callable[[Span, Exception], None] | None = Non
             start_ns=span.start_ns,
             end_ns=span.end_ns,
             dropped=True,
+            unread=reader_failed(span, error),
         )

@@ -1,27 +1,20 @@
 """What all dialects share. Attributes come from other people's code, so any of them may have any type."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from faultside._failures import STATUS_BY_EXCEPTION, names_a_limit
+from faultside_collector._dialects.errors import http_status_in as http_status_in
+from faultside_collector._dialects.errors import outcome_of
 from faultside_collector._messages import content
 from faultside_collector._spans import STATUS_ERROR, Span
-from faultside_collector._steps import Error, Evaluation, Status, Usage
+from faultside_collector._steps import UNRECORDED, Content, Evaluation, Usage
+from faultside_collector._values import parse_json
 
 Attributes = Mapping[str, Any]
 
-_HTTP_STATUS = re.compile(
-    r"(?:\b(?:status|status_code|statusCode|code|error|HTTP(?:/[\d.]{1,3})?)\W{1,4}|^\W{0,2})([45]\d\d)(?![\w.,-]\d|\w)"
-    r"|\b([45]\d\d) (?:(?:Client|Server) Error|Bad|Unauthorized|Forbidden|Not Found|Too Many|Internal"
-    r"|Service Unavailable|Gateway)",
-    re.IGNORECASE,
-)
-_MAX_ERROR = 4000
-# A chain of exceptions starts with the one that set it off.
-_FIRST_CAUSE = 1500
 _MAX_COUNT = 2**48
+_DOCUMENT_TEXT = ("content", "page_content", "pageContent", "text", "document.content")
 
 
 def text_of(attributes: Attributes, *names: str) -> str | None:
@@ -52,16 +45,61 @@ def count_of(attributes: Attributes, *names: str) -> int | None:
     return int(number) if number is not None and 0 <= number < _MAX_COUNT else None
 
 
-def usage(input_tokens: int | None, output_tokens: int | None, cached: int | None, cost: float | None) -> Usage | None:
+def usage(
+    input_tokens: int | None,
+    output_tokens: int | None,
+    cached: int | None,
+    cost: float | None,
+    written: int | None = None,
+) -> Usage | None:
     if input_tokens is None and output_tokens is None and cost is None:
         return None
-    return Usage(input_tokens or 0, output_tokens or 0, cached or 0, cost if cost is None or cost >= 0 else None)
+    return Usage(
+        input_tokens or 0, output_tokens or 0, cached or 0, cost if cost is None or cost >= 0 else None, written or 0
+    )
 
 
-def http_status_in(text: str) -> int | None:
-    """The HTTP error status that an error's text quotes."""
-    match = _HTTP_STATUS.search(text, 0, 600)
-    return int(match[1] or match[2]) if match else None
+def object_in(value: object) -> Attributes:
+    """An object, or its JSON text, as a mapping. Anything else is an empty one."""
+    parsed = parse_json(value)
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def preview(value: object) -> Content:
+    """Something that was recorded in place of a value, and may be shown but never compared."""
+    text = content(value).text
+    return UNRECORDED if text is None else Content(text[:2000], cut=True, preview=True)
+
+
+def identities(attributes: Attributes, prefix: str) -> dict[str, str | None]:
+    """The conversation and the user, as standard attributes, out of metadata whose keys the app chose."""
+
+    def first(*keys: str) -> str | None:
+        values = (attributes.get(prefix + key) for key in keys)
+        return next((str(value) for value in values if value and type(value) in (str, int)), None)
+
+    return {
+        "session.id": first("session_id", "sessionId", "thread_id", "threadId", "conversation_id", "conversationId"),
+        "user.id": first("user_id", "userId"),
+    }
+
+
+def documents_in(value: object) -> list[Content] | None:
+    """The text of each document that a search found. One that is given only by id or score is unrecorded."""
+    found = parse_json(value)
+    if isinstance(found, dict):
+        found = found.get("documents")
+    if not isinstance(found, list | tuple):
+        return None
+    fields = (each.get("kwargs", each) if isinstance(each, dict) else {"text": each} for each in found)
+    return [content(text_of(object_in(each), *_DOCUMENT_TEXT)) for each in fields]
+
+
+def writes_in(annotations: object) -> bool | None:
+    """Whether a tool changes anything, by its MCP annotations."""
+    hints = object_in(annotations)
+    read_only = hints.get("readOnlyHint", hints.get("read_only_hint"))
+    return not read_only if isinstance(read_only, bool) else (hints.get("destructiveHint") is True or None)
 
 
 def base_fields(span: Span) -> dict[str, Any]:
@@ -76,6 +114,7 @@ def base_fields(span: Span) -> dict[str, Any]:
         "service": text_of(resource, "service.name") or "",
         "version": text_of(resource, "service.version"),
         "conversation_id": text_of(attributes, "gen_ai.conversation.id", "session.id"),
+        "user_id": text_of(attributes, "user.id", "enduser.id"),
         "dropped": span.dropped > 0,
         "remote_parent": span.remote_parent,
     }
@@ -83,25 +122,6 @@ def base_fields(span: Span) -> dict[str, Any]:
         fields["status"], fields["error"] = outcome_of(span)
         fields["evaluations"] = evaluations_of(span)
     return fields
-
-
-def outcome_of(span: Span) -> tuple[Status, Error | None]:
-    """How the span ended. Frameworks pause and jump by raising, and some instrumentations call that an error."""
-    raised = next((event.attributes for event in reversed(span.events) if event.name.endswith("exception")), {})
-    kind = (text_of(raised, "exception.type") or text_of(span.attributes, "error.type") or "").rpartition(".")[2]
-    control = kind or span.status_message[:40].partition("(")[0].partition(":")[0]
-    if known := STATUS_BY_EXCEPTION.get(control):
-        return Status(known), None
-    if span.status_code != STATUS_ERROR:
-        return Status.OK, None
-    message = (content(raised.get("exception.message")).text or span.status_message)[:_MAX_ERROR]
-    stack = text_of(raised, "exception.stacktrace") or ""
-    if len(stack) > _FIRST_CAUSE + _MAX_ERROR:
-        stack = f"{stack[:_FIRST_CAUSE]}\n{stack[-_MAX_ERROR:]}"
-    error = Error(kind, message, stack, code=http_status_in(message))
-    if names_a_limit(f"{kind} {message[:200]}"):
-        error.cause = "limit"
-    return (Status.TIMEOUT if "Timeout" in kind else Status.ERROR), error
 
 
 def evaluations_of(span: Span) -> tuple[Evaluation, ...]:

@@ -1,19 +1,27 @@
-"""The OTel GenAI conventions, old and new, as pydantic-ai, Strands, Traceloop and others emit them."""
+"""The OTel GenAI conventions, old and new, in attributes, span events or log records."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from faultside_collector._dialects import langchain
 from faultside_collector._dialects.common import (
     Attributes,
     base_fields,
     count_of,
+    documents_in,
     number_of,
+    object_in,
+    preview,
     text_of,
     unflatten,
     usage,
+    writes_in,
 )
 from faultside_collector._dialects.dialect import Dialect, Rank
+from faultside_collector._dialects.errors import mark_returned_error
+from faultside_collector._dialects.unread import check_messages
 from faultside_collector._messages import (
+    Request,
+    Response,
     as_reply,
     block_text,
     content,
@@ -30,62 +38,84 @@ from faultside_collector._steps import (
     UNRECORDED,
     AgentStep,
     Content,
-    Error,
     MemoryStep,
     Message,
     ModelStep,
+    RetrievalStep,
     Status,
     Step,
     ToolStep,
 )
 from faultside_collector._values import parse_json
 
+OPERATION = "gen_ai.operation.name"
+INPUT = "gen_ai.input.messages"
+OUTPUT = "gen_ai.output.messages"
+ARGUMENTS = "gen_ai.tool.call.arguments"
+RESULT = "gen_ai.tool.call.result"
+TOOLS = "gen_ai.tool.definitions"
+
 _MODEL_CALLS = frozenset({"chat", "text_completion", "generate_content", "completion"})
 _AGENTS = frozenset({"invoke_agent", "invoke_workflow", "invoke_runner", "agent", "workflow"})
 _MEMORY_WRITES = frozenset({"create_memory", "update_memory", "upsert_memory", "delete_memory"})
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_DETAILS = "gen_ai.client.inference.operation.details"
 
 
-def read_genai(span: Span) -> Step | None:
-    operation = text_of(span.attributes, "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
+def read_genai(span: Span) -> Step:
+    attributes = span.attributes
+    operation = text_of(attributes, OPERATION, "llm.request.type", "traceloop.span.kind")
     if operation is None:
-        return _model(span) if "gen_ai.request.model" in span.attributes else None
+        is_model = "gen_ai.request.model" in attributes or INPUT in attributes
+        operation = "execute_tool" if "gen_ai.tool.name" in attributes else "chat" if is_model else None
     if operation in _MODEL_CALLS:
-        return _model(span)
+        return read_model(span)
     if operation in ("execute_tool", "tool"):
-        return _tool(span)
+        return read_tool(span)
     if operation in _AGENTS:
-        return _agent(span)
+        return read_agent(span)
+    if operation == "retrieval":
+        return read_retrieval(span)
     if operation == "search_memory" or operation in _MEMORY_WRITES:
-        return _memory(span, operation)
-    if operation == "execute_event_loop_cycle" and "event_loop.parent_cycle_id" not in span.attributes:
-        # Strands shows the untrimmed history only here.
-        return Step(**base_fields(span), history=_input_messages(span, _with_events(span)) or ())
+        return _memory(span, operation != "search_memory")
     return Step(**base_fields(span))
 
 
 def _with_events(span: Span) -> Attributes:
-    """Content may sit on the span or on `operation.details` events."""
+    """Content may sit on the span or on `operation.details` events. The span's own copy wins."""
     if not span.events:
         return span.attributes
-    details = [event.attributes for event in span.events if event.name == "gen_ai.client.inference.operation.details"]
-    return {key: value for attributes in (*reversed(details), span.attributes) for key, value in attributes.items()}
+    details = [event.attributes for event in reversed(span.events) if event.name == _DETAILS]
+    return {key: value for attributes in (*details, span.attributes) for key, value in attributes.items()}
+
+
+def _fields(attributes: Attributes) -> Attributes:
+    """An event's fields: a log record has them in its body, and a span event in its attributes or in one of them."""
+    return object_in(attributes.get("body", attributes.get("gen_ai.event.content"))) or attributes
 
 
 def _choice(span: Span) -> Attributes:
-    return next((event.attributes for event in span.events if event.name == "gen_ai.choice"), {})
+    return next((_fields(event.attributes) for event in span.events if event.name == "gen_ai.choice"), {})
 
 
-def _event_message(role: str, attributes: Attributes, key: str) -> list[Message]:
-    raw = attributes.get(key)
+def _event_message(role: str, fields: Attributes, key: str) -> list[Message]:
+    raw = fields.get(key)
     value = parse_json(raw)
-    if isinstance(value, dict) and ("content" in value or "tool_calls" in value):
-        return read_message({"role": role, **value})
-    blocks = isinstance(value, list) and all(isinstance(block, dict) for block in value)
-    item = {"role": role, "content": value if blocks else raw, "tool_calls": parse_json(attributes.get("tool_calls"))}
-    if role == "tool" and "id" in attributes:
-        item["tool_call_id"] = attributes["id"]
-    return read_message(item) if raw is not None or item["tool_calls"] else read_message({"role": role})
+    if isinstance(value, dict) and (key == "message" or ("role" in value and "content" in value)):
+        fields, raw = value, value.get("content")
+        value = parse_json(raw)
+    item: dict[str, Any] = {"role": role, "tool_calls": parse_json(fields.get("tool_calls"))}
+    if raw is not None:
+        blocks = isinstance(value, list) and bool(value) and all(map(_is_block, value))
+        item["content"] = value if blocks else raw
+    if role == "tool":
+        item.update(tool_call_id=fields.get("id"), name=fields.get("name"))
+    return read_message(item)
+
+
+def _is_block(value: object) -> bool:
+    """As against a record in a result that happens to be a list."""
+    return isinstance(value, dict) and (len(value) == 1 or "type" in value)
 
 
 def _flattened(attributes: Attributes, prefix: str) -> list[Message]:
@@ -95,149 +125,148 @@ def _flattened(attributes: Attributes, prefix: str) -> list[Message]:
     return messages
 
 
-def _input_messages(span: Span, attributes: Attributes) -> list[Message] | None:
-    if "gen_ai.input.messages" in attributes:
-        messages = read_request(attributes["gen_ai.input.messages"]).messages
-    elif "gen_ai.prompt.0.role" in attributes:
-        messages = _flattened(attributes, "gen_ai.prompt")
+def request_of(span: Span) -> Request:
+    attributes = _with_events(span)
+    if "gen_ai.prompt.0.role" in attributes and INPUT not in attributes:
+        request = Request(_flattened(attributes, "gen_ai.prompt"))
     else:
-        messages = read_messages(attributes.get("gen_ai.prompt")) or [
+        request = read_request(attributes.get(INPUT, attributes.get("gen_ai.prompt")))
+    if not request.messages and INPUT not in attributes:
+        request.messages = [
             message
             for event in span.events
             if event.name in _MESSAGE_EVENTS
-            for message in _event_message(_MESSAGE_EVENTS[event.name], event.attributes, "content")
+            for message in _event_message(_MESSAGE_EVENTS[event.name], _fields(event.attributes), "content")
         ]
-    return [*read_system(attributes.get("gen_ai.system_instructions")), *messages] if messages else None
+    if not request.messages:
+        request.messages = None
+    elif request.messages[0].role != "system":
+        request.messages = [*read_system(attributes.get("gen_ai.system_instructions")), *request.messages]
+    return request
 
 
-def _reply(span: Span, attributes: Attributes) -> Message | None:
-    if "gen_ai.output.messages" in attributes:
-        return read_response(attributes["gen_ai.output.messages"]).reply
+def _response(span: Span, attributes: Attributes) -> Response:
+    choices = count_of(attributes, "gen_ai.request.choice.count") or 1
+    output = parse_json(attributes.get(OUTPUT, attributes.get("gen_ai.completion")))
+    if isinstance(output, list | tuple):
+        last = object_in(output[0 if choices > 1 else -1]) if output else {}
+        return Response(as_reply(read_messages(output), choices=choices), finish_reason(last.get("finish_reason")))
     if "gen_ai.completion.0.role" in attributes:
-        return as_reply(_flattened(attributes, "gen_ai.completion"))
-    if choice := _choice(span):
-        return as_reply(_event_message("assistant", choice, "message"))
-    return as_reply(read_messages(attributes.get("gen_ai.completion")))
+        reply = as_reply(_flattened(attributes, "gen_ai.completion"), choices=2)
+        return Response(reply, finish_reason(attributes.get("gen_ai.completion.0.finish_reason")))
+    if output is None and (choice := _choice(span)):
+        reply = as_reply(_event_message("assistant", choice, "message"))
+        return Response(reply, finish_reason(choice.get("finish_reason")))
+    return read_response(output)
 
 
-def _finish_reason(span: Span, attributes: Attributes) -> str | None:
-    reason = (
-        attributes.get("gen_ai.response.finish_reasons")
-        or attributes.get("gen_ai.completion.0.finish_reason")
-        or _choice(span).get("finish_reason")
-    )
-    if reason is None:
-        output = parse_json(attributes.get("gen_ai.output.messages"))
-        if isinstance(output, list) and output and isinstance(output[0], dict):
-            reason = output[0].get("finish_reason")
-    return finish_reason(parse_json(reason))
+def _finish_reason(attributes: Attributes, response: Response) -> str | None:
+    return finish_reason(parse_json(attributes.get("gen_ai.response.finish_reasons"))) or response.finish_reason
 
 
-def _model(span: Span) -> ModelStep:
+def read_model(span: Span) -> ModelStep:
     attributes = _with_events(span)
-    tools = read_tools(attributes.get("gen_ai.tool.definitions"))
+    request, response = request_of(span), _response(span, attributes)
+    tools = read_tools(attributes[TOOLS]) if TOOLS in attributes else request.tools
     if "llm.request.functions.0.name" in attributes:
         functions = unflatten(attributes, "llm.request.functions")
         tools = read_tools([{**item, "parameters": parse_json(item.get("parameters"))} for item in functions])
-    return ModelStep(
-        **base_fields(span),
-        model=text_of(attributes, "gen_ai.response.model", "gen_ai.request.model"),
-        agent=text_of(attributes, "gen_ai.agent.name"),
-        messages=_input_messages(span, attributes),
-        continues="gen_ai.request.previous_response.id" in attributes,
-        reply=_reply(span, attributes),
-        tools=tools,
-        finish_reason=_finish_reason(span, attributes),
-        max_tokens=count_of(attributes, "gen_ai.request.max_tokens"),
-        usage=usage(
-            count_of(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-            count_of(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
-            count_of(attributes, "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
-            number_of(attributes, "operation.cost", "gen_ai.usage.cost"),
-        ),
+    reason = _finish_reason(attributes, response)
+    spent = usage(
+        count_of(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+        count_of(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+        count_of(attributes, "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+        number_of(attributes, "operation.cost", "gen_ai.usage.cost"),
+        count_of(attributes, "gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"),
     )
+    step = ModelStep(
+        **base_fields(span),
+        model=text_of(attributes, "gen_ai.response.model", "gen_ai.request.model") or response.model or request.model,
+        provider=text_of(attributes, "gen_ai.provider.name", "gen_ai.system"),
+        agent=text_of(attributes, "gen_ai.agent.name"),
+        messages=request.messages,
+        continues=request.continues or "gen_ai.request.previous_response.id" in attributes,
+        reply=None if reason == "queued" else response.reply,
+        tools=tools,
+        finish_reason=reason,
+        max_tokens=count_of(attributes, "gen_ai.request.max_tokens") or request.max_tokens,
+        usage=spent or response.usage,
+    )
+    if response.error and step.status is Status.OK:
+        step.status, step.error = Status.ERROR, response.error
+    check_messages(step, span, attributes, (INPUT, "gen_ai.prompt"), (OUTPUT, "gen_ai.completion"))
+    return step
 
 
-def _tool_sides(span: Span, attributes: Attributes) -> tuple[Content, Content, bool]:
-    """Arguments, result, and whether the result is marked as an error."""
-    arguments = attributes.get("gen_ai.tool.call.arguments", attributes.get("tool_arguments"))
-    result = attributes.get("gen_ai.tool.call.result", attributes.get("tool_response"))
-    if "traceloop.span.kind" in attributes:
-        return _traceloop_sides(
-            arguments or attributes.get("traceloop.entity.input"), result or attributes.get("traceloop.entity.output")
-        )
+def read_tool(span: Span) -> ToolStep:
+    attributes = _with_events(span)
+    fields = base_fields(span)
+    fields["name"] = text_of(attributes, "gen_ai.tool.name") or span.name.split(" ")[-1]
+    arguments = attributes.get(ARGUMENTS, attributes.get("tool_arguments"))
+    result = attributes.get(RESULT, attributes.get("tool_response"))
     if arguments is None:
         arguments = next((e.attributes.get("content") for e in span.events if e.name == "gen_ai.tool.message"), None)
     if result is None:
-        messages = read_messages(attributes.get("gen_ai.output.messages"))
+        messages = read_messages(attributes.get(OUTPUT))
         result = messages[0].content.text if messages else _choice(span).get("message")
-    return content(arguments), block_text(result), attributes.get("gen_ai.tool.status") == "error"
-
-
-def _traceloop_sides(arguments: Any, result: Any) -> tuple[Content, Content, bool]:
-    """Traceloop wraps both in envelopes whose step numbers and ids make identical calls look different."""
-    envelope = parse_json(arguments)
-    if isinstance(envelope, str) and envelope.startswith('{"input_str"'):
-        arguments = None  # cut by the sender's length limit
-    elif isinstance(envelope, dict):
-        if "input_str" in envelope:
-            arguments = envelope.get("inputs", envelope["input_str"])
-        elif envelope.keys() == {"args", "kwargs"} and not envelope["args"]:
-            arguments = envelope["kwargs"]
-    envelope = parse_json(result)
-    if isinstance(envelope, dict) and envelope.keys() == {"output", "kwargs"}:
-        result = envelope["output"]
-    return content(arguments), *langchain.tool_output(result)
-
-
-def _tool(span: Span) -> ToolStep:
-    attributes = _with_events(span)
-    fields = base_fields(span)
-    fields["name"] = text_of(attributes, "gen_ai.tool.name", "traceloop.entity.name") or span.name.split(" ")[-1]
-    arguments, result, marked = _tool_sides(span, attributes)
-    if marked and fields.get("status", Status.OK) is Status.OK:
-        fields.update(status=Status.ERROR, error=Error(message=(result.text or "")[:4000], returned=True))
-    if fields.get("error") and attributes.get("pydantic_ai.tool.failure_stage") == "validation":
-        fields["error"].cause = "arguments"
-    schema = parse_json(attributes.get("gen_ai.tool.json_schema"))
-    return ToolStep(
+    step = ToolStep(
         **fields,
-        input=arguments,
-        output=result,
+        input=content(arguments),
+        output=block_text(result),
         caller=text_of(attributes, "gen_ai.agent.name"),
-        call_id=text_of(attributes, "gen_ai.tool.call.id", "traceloop.association.properties.lc_tool_call_id"),
-        schema=schema if isinstance(schema, dict) else None,
-        transfer_to=text_of(attributes, "gen_ai.transfer.target.name")
-        if attributes.get("gen_ai.transfer.mode") != "return_to_caller"
-        else None,
+        call_id=text_of(attributes, "gen_ai.tool.call.id"),
+        schema=object_in(attributes.get("gen_ai.tool.json_schema")) or None,
+        writes=writes_in(attributes.get("gen_ai.tool.annotations")),
     )
+    if attributes.get("gen_ai.transfer.mode") != "return_to_caller":
+        step.transfer_to = text_of(attributes, "gen_ai.transfer.target.name")
+    if attributes.get("gen_ai.tool.status") == "error":
+        mark_returned_error(step)
+    return step
 
 
-def _agent(span: Span) -> AgentStep:
+def read_agent(span: Span) -> AgentStep:
     attributes = _with_events(span)
     fields = base_fields(span)
-    fields["name"] = (
-        text_of(attributes, "gen_ai.agent.name", "gen_ai.workflow.name", "traceloop.entity.name") or span.name
-    )
-    reason = _finish_reason(span, attributes) or ""
+    fields["name"] = text_of(attributes, "gen_ai.agent.name", "gen_ai.workflow.name") or span.name
+    response = _response(span, attributes)
+    reason = _finish_reason(attributes, response) or ""
     if reason in ("interrupt", "cancelled") and fields.get("status", Status.OK) is Status.OK:
         fields["status"] = Status.INTERRUPTED if reason == "interrupt" else Status.CANCELLED
-    history = _input_messages(span, attributes) or langchain.state_messages(attributes.get("traceloop.entity.input"))
-    asked = [message for message in history if message.role == "user"]
-    reply = _reply(span, attributes)
+    history = request_of(span).messages or ()
     return AgentStep(
         **fields,
-        input=asked[-1].content if asked else UNRECORDED,
-        output=reply.content if reply else content(attributes.get("final_result")),
-        tools=read_tools(attributes.get("gen_ai.tool.definitions", attributes.get("gen_ai.agent.tools"))),
+        input=asked_in(history),
+        output=_answer(attributes, response),
+        tools=read_tools(attributes.get(TOOLS, attributes.get("gen_ai.agent.tools"))),
         history=history,
         limit_hit=reason.startswith("limit_"),
     )
 
 
-def _memory(span: Span, operation: str) -> MemoryStep:
+def asked_in(history: Sequence[Message]) -> Content:
+    """The request is the last message. One further back was answered before, or is being resumed."""
+    return history[-1].content if history and history[-1].role == "user" else UNRECORDED
+
+
+def _answer(attributes: Attributes, response: Response) -> Content:
+    """Some frameworks list all that the agent said and did, and only the end of that is its answer."""
+    said = read_messages(attributes.get(OUTPUT)) or ()
+    reply = as_reply(said[-1:]) if said else response.reply
+    if reply is None or reply.content.text is None:
+        return UNRECORDED
+    return preview(reply.text) if reply.requests else reply.content
+
+
+def read_retrieval(span: Span) -> RetrievalStep:
+    attributes = _with_events(span)
+    found = attributes.get("gen_ai.retrieval.documents")
+    query = content(attributes.get("gen_ai.retrieval.query.text"))
+    return RetrievalStep(**base_fields(span), input=query, output=content(found), documents=documents_in(found))
+
+
+def _memory(span: Span, write: bool) -> MemoryStep:
     attributes = span.attributes
-    write = operation in _MEMORY_WRITES
     records = content(attributes.get("gen_ai.memory.records"))
     count = count_of(attributes, "gen_ai.memory.record.count")
     return MemoryStep(
@@ -252,7 +281,5 @@ def _memory(span: Span, operation: str) -> MemoryStep:
 
 
 DIALECT = Dialect(
-    read_genai,
-    ("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind", "gen_ai.request.model"),
-    rank=Rank.FALLBACK,
+    read_genai, (OPERATION, "llm.request.type", "gen_ai.request.model", "gen_ai.tool.name", INPUT), rank=Rank.FALLBACK
 )

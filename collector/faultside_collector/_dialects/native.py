@@ -8,12 +8,14 @@ from faultside_collector._dialects.common import (
     Attributes,
     base_fields,
     count_of,
-    http_status_in,
+    identities,
     number_of,
+    object_in,
     text_of,
     usage,
 )
 from faultside_collector._dialects.dialect import Dialect, Rank
+from faultside_collector._dialects.errors import http_status_in
 from faultside_collector._messages import finish_reason, read_messages, read_tools
 from faultside_collector._spans import STATUS_ERROR, Span
 from faultside_collector._steps import (
@@ -126,6 +128,9 @@ def _glue(attributes: Attributes, fields: Fields) -> Step:
 
 def _agent(attributes: Attributes, fields: Fields) -> Step:
     error: Error | None = fields["error"]
+    # Before it had `user_id`, the SDK recorded that argument like any other.
+    if fields["user_id"] is None and '"user_id"' in (fields["input"].text or ""):
+        fields["user_id"] = identities(object_in(fields["input"].whole), "")["user.id"]
     return AgentStep(
         **fields,
         history=_history(fields["input"]),
@@ -154,6 +159,7 @@ def _model(attributes: Attributes, fields: Fields) -> Step:
     return ModelStep(
         **{**fields, "input": UNRECORDED, "output": UNRECORDED},
         model=text_of(attributes, attr.REQUEST_MODEL, attr.RESPONSE_MODEL),
+        provider=text_of(attributes, attr.PROVIDER),
         messages=read_messages(attributes.get(attr.INPUT_MESSAGES)),
         messages_cut=fields["input"].cut,
         continues=attributes.get(attr.CONTINUES) is True,
@@ -166,6 +172,7 @@ def _model(attributes: Attributes, fields: Fields) -> Step:
             count_of(attributes, attr.OUTPUT_TOKENS, attr.COVERED_OUTPUT_TOKENS),
             count_of(attributes, attr.CACHED_TOKENS, attr.COVERED_CACHED_TOKENS),
             number_of(attributes, attr.COST),
+            count_of(attributes, "gen_ai.usage.cache_creation.input_tokens", "faultside.llm.cache_write_tokens"),
         ),
     )
 

@@ -1,47 +1,74 @@
-"""OpenInference, with the habits of its LangChain, OpenAI Agents and smolagents instrumentors."""
+"""OpenInference. The frameworks with habits of their own have dialects that build on this one."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+import re
+from dataclasses import replace
 
-from faultside_collector._dialects import langchain
+from faultside_collector._dialects import genai, langchain
 from faultside_collector._dialects.common import (
     Attributes,
     base_fields,
     count_of,
     number_of,
+    object_in,
+    preview,
     text_of,
     unflatten,
     usage,
+    writes_in,
 )
 from faultside_collector._dialects.dialect import Dialect, Rank
+from faultside_collector._dialects.functions import arguments_in
+from faultside_collector._dialects.unread import check_messages
 from faultside_collector._messages import (
     ANSWER_TOOL,
     as_reply,
     content,
     finish_reason,
     read_message,
-    read_messages,
+    read_request,
+    read_response,
     read_tools,
     role_of,
 )
 from faultside_collector._spans import Span
-from faultside_collector._steps import AgentStep, Content, Error, Message, ModelStep, Status, Step, ToolStep
+from faultside_collector._steps import (
+    UNRECORDED,
+    AgentStep,
+    Content,
+    HostedCall,
+    Message,
+    ModelStep,
+    RetrievalStep,
+    Step,
+    ToolStep,
+)
 from faultside_collector._values import parse_json
 
-_HANDOFF = "handoff to "
+INPUT = "input.value"
+OUTPUT = "output.value"
+SCOPE = "openinference.instrumentation."
+
+_STATE = re.compile(r"[{\[]|[A-Z]\w{0,60}\(")
+_HOSTED = frozenset(f"{tool}_call" for tool in ("web_search", "file_search", "code_interpreter", "image_generation"))
 _NOT_SAID = ("reasoning", "thinking", "tool_use")
+# These record the provider's own request and response, and lose some of it in flattening them.
+_CLIENTS = tuple(SCOPE + name for name in ("anthropic", "bedrock", "google_genai"))
+
+
+def kind_of(span: Span) -> str:
+    return (text_of(span.attributes, "openinference.span.kind") or "").upper()
 
 
 def read_openinference(span: Span) -> Step:
-    kind = (text_of(span.attributes, "openinference.span.kind") or "").upper()
+    kind = kind_of(span)
     if kind == "LLM":
-        return _model(span)
+        return read_model(span)
     if kind == "TOOL" and not ANSWER_TOOL.match(text_of(span.attributes, "tool.name") or ""):
-        return _tool(span)
+        return read_tool(span)
     if kind == "AGENT" or (kind == "CHAIN" and _is_graph(span)):
-        return _agent(span)
-    return Step(**base_fields(span))
+        return read_agent(span)
+    return _retrieval(span) if kind == "RETRIEVER" else Step(**base_fields(span))
 
 
 def _is_graph(span: Span) -> bool:
@@ -50,71 +77,51 @@ def _is_graph(span: Span) -> bool:
     return span.name == "LangGraph" or f'"lc_agent_name": {json.dumps(span.name)}' in metadata
 
 
-def _object(value: object) -> Mapping[str, Any]:
-    parsed = parse_json(value)
-    return parsed if isinstance(parsed, dict) else {}
-
-
-def _message(item: Attributes) -> list[Message]:
+def _message(item: Attributes, dropped: bool) -> list[Message]:
     role, text = item.get("message.role"), item.get("message.content")
+    call_id, opaque = text_of(item, "message.tool_call_id"), False
     if text is None:
         blocks = [b for b in unflatten(item, "message.contents") if b.get("message_content.type") not in _NOT_SAID]
-        texts = [text_of(block, "message_content.text") or "[attachment]" for block in blocks]
-        text = "\n".join(texts) if texts else ""
-    if role_of(role) == "tool":
-        # smolagents shows results as prose under a heading.
-        prose = role == "tool-response" and isinstance(text, str)
-        return [
-            Message(
-                "tool",
-                content(text.removeprefix("Observation:\n") if prose else text),
-                call_id=text_of(item, "message.tool_call_id"),
-                name=text_of(item, "message.name"),
-                is_error=prose and (text.startswith("Error:") or "\nError:\n" in text[:80]),
-            )
-        ]
+        texts = [text_of(block, "message_content.text") for block in blocks]
+        opaque = any(block.get("message_content.type") not in ("text", None) for block in blocks)
+        # An empty text is left out, and so is one that the attribute limit dropped.
+        text = "\n".join(each or "[attachment]" * opaque for each in texts) if texts or not dropped else None
+    if role_of(role) == "tool" or (call_id and role == "user"):
+        return [Message("tool", content(text), call_id=call_id, name=text_of(item, "message.name"), opaque=opaque)]
     calls = [
         {
             "id": call.get("tool_call.id"),
             "name": call.get("tool_call.function.name"),
-            "arguments": call.get("tool_call.function.arguments", "{}"),
+            "arguments": _once_encoded(call.get("tool_call.function.arguments", None if dropped else "{}")),
         }
         for call in unflatten(item, "message.tool_calls")
     ]
-    return read_message({"role": role, "content": text, "tool_calls": calls})
+    messages = read_message({"role": role or "user", "tool_calls": calls} | ({} if text is None else {"content": text}))
+    return [replace(message, opaque=True) for message in messages] if opaque else messages
 
 
-def _messages(attributes: Attributes, prefix: str) -> list[Message] | None:
-    return [message for item in unflatten(attributes, prefix) for message in _message(item)] or None
+def _once_encoded(arguments: object) -> object:
+    """Some instrumentors encode arguments that were JSON text already."""
+    inner = parse_json(f"[{arguments}]") if isinstance(arguments, str) and arguments.startswith('"{') else None
+    return inner[0] if isinstance(inner, list) else arguments
 
 
-def _as_one(items: list[Message] | None) -> list[Message] | None:
-    """The Responses API gives reasoning, text and each call as an item of its own, and they are flattened so."""
-    if items is None or len(items) < 2:
-        return items
-    spoken = [item for item in items if item.role != "tool"] or items
-    said = next((item for item in reversed(spoken) if item.text), spoken[-1])
-    return [Message("assistant", said.content, [request for item in spoken for request in item.requests])]
+def _messages(span: Span, prefix: str) -> list[Message] | None:
+    items = unflatten(span.attributes, prefix)
+    return [message for item in items for message in _message(item, span.dropped > 0)] or None
 
 
-def _model(span: Span) -> ModelStep:
+def read_model(span: Span) -> ModelStep:
     attributes = span.attributes
-    messages = _messages(attributes, "llm.input_messages")
-    reply = as_reply(_as_one(_messages(attributes, "llm.output_messages")))
-    if span.dropped:
-        # The flattened history is what overflows the attribute limit; the raw copies may have survived.
-        messages = read_messages(attributes.get("input.value")) or messages
-        reply = as_reply(read_messages(attributes.get("output.value"))) or reply
-    if reply and (invalid := langchain.invalid_requests(attributes.get("output.value"))):
-        reply.requests = [*reply.requests, *invalid]
-    parameters = _object(attributes.get("llm.invocation_parameters"))
+    parameters = object_in(attributes.get("llm.invocation_parameters"))
     schemas = [item.get("tool.json_schema") for item in unflatten(attributes, "llm.tools")]
-    return ModelStep(
+    step = ModelStep(
         **base_fields(span),
         model=text_of(attributes, "llm.model_name"),
-        messages=messages,
+        provider=text_of(attributes, "llm.provider", "llm.system"),
+        messages=_messages(span, "llm.input_messages"),
         continues=bool(parameters.get("previous_response_id") or parameters.get("conversation")),
-        reply=reply,
+        reply=as_reply(_messages(span, "llm.output_messages"), choices=count_of(parameters, "n") or 1),
         tools=None if span.dropped else read_tools(parameters.get("tools") or schemas or None),
         finish_reason=finish_reason(attributes.get("llm.finish_reason")),
         max_tokens=count_of(parameters, "max_tokens", "max_completion_tokens", "max_output_tokens"),
@@ -123,64 +130,86 @@ def _model(span: Span) -> ModelStep:
             count_of(attributes, "llm.token_count.completion"),
             count_of(attributes, "llm.token_count.prompt_details.cache_read"),
             number_of(attributes, "llm.cost.total"),
+            count_of(attributes, "llm.token_count.prompt_details.cache_write"),
         ),
     )
+    _prefer_originals(step, span)
+    check_messages(step, span, attributes, (INPUT,), ())
+    return step
 
 
-def _arguments(value: object) -> Content:
-    if isinstance(value, str) and "sanitize_inputs_outputs" in value:
-        call = _object(value)
-        return content(call.get("kwargs") or call.get("args") or {})
-    return content(value)
-
-
-def _tool(span: Span) -> ToolStep:
-    attributes = span.attributes
-    fields = base_fields(span)
-    name = text_of(attributes, "tool.name")
-    if name is None and span.name.startswith(_HANDOFF):
-        return ToolStep(**fields, transfer_to=span.name.removeprefix(_HANDOFF))
-    fields["name"] = name or span.name
-    result, marked = langchain.tool_output(attributes.get("output.value"))
-    if marked and fields.get("status", Status.OK) is Status.OK:
-        fields.update(status=Status.ERROR, error=Error(message=(result.text or "")[:4000], returned=True))
-    schema = _object(attributes.get("tool.parameters"))
-    return ToolStep(
-        **fields,
-        input=_arguments(attributes.get("input.value")),
-        output=result,
-        call_id=text_of(attributes, "tool.id", "tool_call.id")
-        or text_of(_object(attributes.get("metadata")), "lc_tool_call_id"),
-        schema=schema if "properties" in schema else None,
+def _prefer_originals(step: ModelStep, span: Span) -> None:
+    """Flattening can overflow the attribute limit, keep one result of several, and hide who ran a call."""
+    given, returned = span.attributes.get(INPUT), span.attributes.get(OUTPUT)
+    lossy = span.dropped > 0 or span.scope.startswith(_CLIENTS)
+    is_response = isinstance(returned, str) and (
+        '"object":"response"' in returned or '"object": "response"' in returned
     )
+    if lossy or step.messages is None:
+        request = read_request(given)
+        step.messages, step.continues = request.messages or step.messages, step.continues or request.continues
+    if lossy or is_response or step.reply is None:
+        response = read_response(returned)
+        step.finish_reason = (is_response and response.finish_reason) or step.finish_reason or response.finish_reason
+        step.reply = None if step.finish_reason == "queued" else response.reply or step.reply
+    elif requests := langchain.invalid_requests(returned):
+        known = {request.id for request in step.reply.requests}
+        step.reply.requests = [*step.reply.requests, *(request for request in requests if request.id not in known)]
+    if step.reply and (hosted := [each for each in step.reply.requests if _is_hosted(each.name, step)]):
+        step.reply.hosted = [*step.reply.hosted, *(HostedCall(request, Content(held=True)) for request in hosted)]
+        step.reply.requests = [request for request in step.reply.requests if request not in hosted]
 
 
-def _agent(span: Span) -> AgentStep:
+def _is_hosted(name: str, step: ModelStep) -> bool:
+    """A call of the Responses API's own tools is flattened under its item's type."""
+    return name in _HOSTED and name not in (step.tools or ())
+
+
+def read_tool(span: Span) -> ToolStep:
     attributes = span.attributes
-    fields = base_fields(span)
-    fields["name"] = text_of(attributes, "agent.name", "graph.node.id") or span.name.removesuffix(".run")
-    tools = read_tools(attributes.get("smolagents.tools_names"))
-    if tools is not None:
-        # Managed agents are offered to the model too, but are in no tool list.
-        managed = (text_of(item, "name") or "" for item in unflatten(attributes, "smolagents.managed_agents"))
-        tools = {**tools, **dict.fromkeys(managed)}
+    schema, metadata = object_in(attributes.get("tool.parameters")), object_in(attributes.get("metadata"))
+    step = ToolStep(
+        **base_fields(span) | {"name": text_of(attributes, "tool.name") or span.name},
+        input=arguments_in(attributes.get(INPUT)),
+        call_id=text_of(attributes, "tool.id", "tool_call.id") or text_of(metadata, "lc_tool_call_id"),
+        schema=schema if "properties" in schema else None,
+        writes=writes_in(metadata),
+    )
+    langchain.set_result(step, attributes.get(OUTPUT))
+    return step
+
+
+def read_agent(span: Span) -> AgentStep:
+    attributes = span.attributes
+    history = langchain.state_messages(attributes.get(INPUT))
+    answer = langchain.state_answer(attributes.get(OUTPUT))
     return AgentStep(
-        **fields,
-        input=_prose(attributes, "input"),
-        output=_prose(attributes, "output"),
-        tools=tools,
-        history=langchain.state_messages(attributes.get("input.value")),
-        max_turns=count_of(attributes, "smolagents.max_steps"),
+        **base_fields(span)
+        | {"name": text_of(attributes, "agent.name", "graph.node.id") or span.name.removesuffix(".run")},
+        input=genai.asked_in(history) if history else _prose(attributes.get(INPUT)),
+        output=_prose(attributes.get(OUTPUT)) if answer is UNRECORDED else answer,
+        history=history,
         took_over_from=text_of(attributes, "graph.node.parent_id"),
     )
 
 
-def _prose(attributes: Attributes, side: str) -> Content:
-    """An agent's request or answer, unless what was recorded is the graph's whole state."""
-    value = attributes.get(f"{side}.value")
-    if isinstance(value, str) and value.startswith('{"task"'):
-        return content(_object(value).get("task"))
-    return content(None if isinstance(value, str) and value.startswith('{"messages"') else value)
+def _prose(value: object) -> Content:
+    """An agent's request or answer, unless what was recorded is the state of a graph or of an object."""
+    if not isinstance(value, str) or value.startswith('{"messages"'):
+        return UNRECORDED
+    return preview(value) if _STATE.match(value) else content(value)
+
+
+def _retrieval(span: Span) -> RetrievalStep:
+    attributes = span.attributes
+    found = [content(item.get("document.content")) for item in unflatten(attributes, "retrieval.documents")]
+    none_found = object_in(attributes.get(OUTPUT)).get("documents") == [] or attributes.get(OUTPUT) == "[]"
+    return RetrievalStep(
+        **base_fields(span),
+        input=_prose(attributes.get(INPUT)),
+        output=preview(attributes.get(OUTPUT)),
+        documents=found if (found or none_found) and not span.dropped else None,
+    )
 
 
 DIALECT = Dialect(read_openinference, ("openinference.span.kind",), rank=Rank.CONVENTION)

@@ -1,11 +1,15 @@
 """Calls that leave the process: HTTP under the old and the new conventions, RPC and databases."""
 
+import re
 from urllib.parse import urlsplit
 
 from faultside_collector._dialects.common import base_fields, count_of, text_of
 from faultside_collector._dialects.dialect import Dialect, Rank
 from faultside_collector._spans import KIND_SERVER, Span
 from faultside_collector._steps import Error, RemoteStep, Status
+
+_FIRST_WORD = re.compile(r"(?:[\s(]|/\*.*?\*/|--[^\n]*\n)*+(\w+)", re.DOTALL)
+_WRITE = re.compile(r"\b(?:INSERT\s+INTO|DELETE\s+FROM|MERGE\s+INTO|UPDATE\s+\S{1,200}\s+SET)\b", re.IGNORECASE)
 
 
 def read_remote(span: Span) -> RemoteStep | None:
@@ -19,9 +23,20 @@ def read_remote(span: Span) -> RemoteStep | None:
         method = text_of(attributes, "rpc.method") or ""
         return RemoteStep(**base_fields(span), protocol="rpc", method=method, url=span.name, host=host or system)
     if system := text_of(attributes, "db.system.name", "db.system"):
-        method = text_of(attributes, "db.operation.name", "db.operation") or ""
-        return RemoteStep(**base_fields(span), protocol="db", method=method, url=span.name, host=host or system)
+        return RemoteStep(**base_fields(span), protocol="db", method=_verb(span), url=span.name, host=host or system)
     return None
+
+
+def _verb(span: Span) -> str:
+    """What a statement does. One that starts `WITH` is told by the write in it, if it has one."""
+    statement = text_of(span.attributes, "db.query.text", "db.statement", "db.query.summary") or ""
+    named = text_of(span.attributes, "db.operation.name", "db.operation") or statement[:2000]
+    first = _FIRST_WORD.match(named)
+    verb = first[1].upper() if first else ""
+    if verb != "WITH":
+        return verb
+    write = _WRITE.search(statement)
+    return write[0].split()[0].upper() if write else "SELECT"
 
 
 def _http(span: Span, method: str, host: str) -> RemoteStep:
