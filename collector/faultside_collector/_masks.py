@@ -104,7 +104,8 @@ class Masks:
         found = self._find(view)
         if not found:
             return text
-        place, parts, done = _places(text), [], 0
+        parts: list[str] = []
+        place, done = _places(text), 0
         for start, end, kind in found:
             written = text[place(start) : place(end)]
             is_url = "%" in written and "%" not in view[start:end]

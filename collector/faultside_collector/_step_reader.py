@@ -44,7 +44,7 @@ class StepReader:
     ) -> Iterator[Step]:
         """`restore` makes a span whole just before it is read, so that a long run is never whole in memory."""
         carriers: dict[str | None, list[Span]] = {}
-        others = []
+        others: list[Span] = []
         for span in spans:
             (carriers.setdefault(span.parent_id, []) if span.scope == LOG_SCOPE else others).append(span)
         joined: set[str] = set()

@@ -137,7 +137,8 @@ def _separator(text: str) -> int:
 
 
 def _string_values(span: trace_pb2.Span) -> Iterator[Any]:
-    values = [pair.value for holder in (span, *span.events[:]) for pair in holder.attributes[:]]
+    holders: list[Any] = [span, *span.events[:]]
+    values = [pair.value for holder in holders for pair in holder.attributes[:]]
     for value in values:
         match value.WhichOneof("value"):
             case "string_value":

@@ -22,7 +22,7 @@ def note(session: Session, responses: Iterable[tuple[str, str]]) -> None:
 def placed(session: Session, reports: Sequence[Report]) -> list[Report]:
     """The reports, with the id of its run in each that has a known reply's key."""
     sql = "SELECT response, MIN(trace_id) FROM responses WHERE response IN ({}) GROUP BY response"
-    runs = dict(session.rows_in(sql, {report.run_id for report in reports}))
+    runs: dict[str, str] = dict(session.rows_in(sql, {report.run_id for report in reports}))
     return [replace(report, run_id=runs.get(report.run_id, report.run_id)) for report in reports]
 
 

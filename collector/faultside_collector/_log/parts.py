@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import zstandard
+from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from faultside_collector._otlp import Origin, OtlpError, RawSpan, pack, read_protobuf
@@ -16,7 +17,7 @@ from faultside_collector._otlp.decode import Parsed, parse_batch
 
 PART_SCOPE = "faultside.parts"
 
-_ORIGIN = Origin(b"", trace_pb2.ScopeSpans(scope={"name": PART_SCOPE}).SerializeToString())
+_ORIGIN = Origin(b"", trace_pb2.ScopeSpans(scope=InstrumentationScope(name=PART_SCOPE)).SerializeToString())
 _OVERHEAD = 256
 _MAX_REQUEST_BYTES = MAX_SPAN_BYTES + 4 * MAX_HEADER_BYTES
 

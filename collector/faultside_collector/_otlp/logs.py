@@ -9,6 +9,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
@@ -27,7 +28,7 @@ EVENT_NAME = "event.name"
 _EVIDENCE = re.compile(
     r"gen_ai\.(?:(?:system|user|assistant|tool)\.message|choice|client\.inference\.operation\.details|[\w.]*exception)"
 )
-_SCOPE = trace_pb2.ScopeSpans(scope={"name": LOG_SCOPE}).SerializeToString()
+_SCOPE = trace_pb2.ScopeSpans(scope=InstrumentationScope(name=LOG_SCOPE)).SerializeToString()
 
 
 class LogBuilder(BatchBuilder):

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Literal, Protocol, get_args
+from typing import Any, Literal, Protocol, get_args
 
 from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
@@ -142,12 +142,11 @@ class Intake:
 
 
 def _response(signal: Signal, left_out: int, problems: list[str]) -> Message:
-    kind, count = (
-        (ExportLogsServiceResponse, "rejected_log_records")
-        if signal is LOGS
-        else (ExportTraceServiceResponse, "rejected_spans")
-    )
-    return kind(partial_success={count: left_out, "error_message": "; ".join(problems)} if problems else None)
+    kind: Any = ExportLogsServiceResponse if signal is LOGS else ExportTraceServiceResponse
+    count = "rejected_log_records" if signal is LOGS else "rejected_spans"
+    partial = {count: left_out, "error_message": "; ".join(problems)}
+    response: Message = kind(partial_success=partial if problems else None)
+    return response
 
 
 def _as_refusal(error: Exception) -> RefusedError:
