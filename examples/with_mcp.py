@@ -23,13 +23,13 @@ SERVER = StdioServerParameters(
 
 
 async def call_tool(tools: Client, request) -> str:
-    arguments = json.loads(request.function.arguments)
-    with faultside.tool(request.function.name) as call:
-        call.record(input=arguments, call_id=request.id)
+    @faultside.tool(request.function.name)
+    async def forward(**arguments) -> str:
         result = await tools.call_tool(request.function.name, arguments)
-        text = "{}" if result.is_error else result.content[0].text  # The bug: the model never hears of the error.
-        call.record(raw=result, output=text)
-        return text
+        faultside.record(call_id=request.id, raw=result)
+        return "{}" if result.is_error else result.content[0].text  # The bug: the model never hears of the error.
+
+    return await forward(**json.loads(request.function.arguments))
 
 
 @faultside.agent(name="support")
