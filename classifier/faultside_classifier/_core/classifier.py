@@ -8,7 +8,7 @@ from typing import Any
 
 from faultside_classifier._core import kpis
 from faultside_classifier._core.attribution import decide
-from faultside_classifier._core.conversations import add_reaction
+from faultside_classifier._core.conversations import add_reaction, trace_back
 from faultside_classifier._core.detector import Detector, Hit
 from faultside_classifier._core.detectors import BUILT_IN
 from faultside_classifier._core.facts.ledger import declare
@@ -55,6 +55,7 @@ class Classifier:
         detections, gaps = self._detections(run, live=False)
         verdict = decide(run, detections)
         verdict.gaps += gaps
+        trace_back(run, verdict)
         verdict.edits = edits(run)
         describe(run, verdict, self.settings.prices)
         if self.muted:

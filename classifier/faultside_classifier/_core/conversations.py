@@ -8,6 +8,7 @@ from faultside_classifier._core.facts import ledger
 from faultside_classifier._core.facts.adherence import constraint_digests
 from faultside_classifier._core.facts.exchanges import earlier_turns, own_exchange, shown
 from faultside_classifier._core.facts.forms import is_prose, tokens_of
+from faultside_classifier._core.facts.ledger.approvals import orphaned_in
 from faultside_classifier._core.facts.ledger.comparing import share
 from faultside_classifier._core.facts.ledger.handoffs import is_unstarted_job
 from faultside_classifier._core.facts.past import (
@@ -20,10 +21,11 @@ from faultside_classifier._core.facts.past import (
     recall,
     started_at,
 )
+from faultside_classifier._core.facts.prompts import opening
 from faultside_classifier._core.prose.conversation import PUSHBACK
 from faultside_classifier._core.prose.phrases import fold
 from faultside_classifier._core.prose.rules.reading import rules_in
-from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._core.verdict import Evidence, Verdict
 from faultside_collector._runs import Run
 from faultside_collector._steps import ApprovalStep, MemoryStep
 
@@ -31,6 +33,7 @@ _MAX_RULES = 1000
 _REVIEW_RISK = 0.6
 """Above the default at which a run is queued for a judge."""
 _SAME_REQUEST = 0.8
+_INHERITED = ("context.broken_history", "context.overflow")
 _REACTIONS = {
     "corrected": "The user's next message says that this answer was wrong",
     "repeated": "The user's next message repeats this request",
@@ -64,9 +67,29 @@ def digests(run: Run) -> list[Digest]:
 
 
 def failure_digests(run: Run, verdict: Verdict) -> list[Digest]:
-    """So that a conversation with several failed turns counts once."""
-    conversation = conversation_of(run)
-    return [digest(run, "failed", conversation)] if conversation and verdict.outcome == "failed" else []
+    """So that a conversation with several failed turns counts once, and so does a fault that they inherit."""
+    conversation, cause = conversation_of(run), verdict.root_cause
+    if conversation is None or verdict.outcome != "failed":
+        return []
+    origin = (cause and cause.origin_run_id) or run.id
+    return [digest(run, "failed", conversation, mode=cause and cause.mode, origin=origin)]
+
+
+def trace_back(run: Run, verdict: Verdict) -> None:
+    """A history that the provider refuses fails every turn that inherits it. All of them point at where it began."""
+    cause = verdict.root_cause
+    if cause is None or cause.mode not in _INHERITED or not earlier_turns(run):
+        return
+    first = opening(run)
+    if first is None or cause.span_id != first.step.span_id:
+        return
+    if orphan := orphaned_in(first, run):
+        cause.origin_run_id = orphan.run_id
+        cause.evidence.append(Evidence(orphan.span_id, None, "This call was left without its result.", orphan.run_id))
+        return
+    for found in recall(run, "failed", conversation_of(run)):
+        if found.run_id == earlier_turns(run)[0].run_id and found.data["mode"] == cause.mode:
+            cause.origin_run_id = found.data["origin"]
 
 
 def reaction(run: Run) -> str | None:

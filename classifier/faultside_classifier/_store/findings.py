@@ -34,15 +34,15 @@ def withdraw_findings(session: Session, run_ids: Iterable[str]) -> None:
 def put_sightings(session: Session, sightings: Sequence[Sighting], *, replacing: Iterable[str]) -> None:
     session.execute_in("DELETE FROM sightings WHERE run_id IN ({})", replacing)
     session.many(
-        "INSERT INTO sightings (run_id, subject, seen_at, failed, detail) VALUES (?, ?, ?, ?, ?)",
-        ((each.run_id, each.subject, each.seen_at, int(each.failed), each.detail) for each in sightings),
+        "INSERT INTO sightings (run_id, subject, seen_at, failed) VALUES (?, ?, ?, ?)",
+        ((each.run_id, each.subject, each.seen_at, int(each.failed)) for each in sightings),
     )
 
 
 def others_sightings(session: Session, run_id: str, question: Question) -> list[Sighting]:
     rows = session.rows(
-        "SELECT run_id, seen_at, failed, detail FROM sightings"
+        "SELECT run_id, seen_at, failed FROM sightings"
         " WHERE subject = ? AND seen_at >= ? AND seen_at <= ? AND run_id <> ? ORDER BY seen_at DESC LIMIT ?",
         [question.subject, question.since, question.until, run_id, MAX_OTHERS],
     )
-    return [Sighting(other, question.subject, at, bool(failed), detail) for other, at, failed, detail in rows]
+    return [Sighting(other, question.subject, at, bool(failed)) for other, at, failed in rows]

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from faultside_classifier._core.classifier import Classifier
+from faultside_classifier._core.conversations import digests, failure_digests, needs_others
 from faultside_classifier._core.cross_run import Question, Sighting, survey
+from faultside_classifier._core.facts.past import Digest
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._metrics.otlp_verdicts import Placed, place
 from faultside_classifier._metrics.recorder import Activity
+from faultside_classifier._store import Session
+from faultside_classifier._store.digests import Recalls
 from faultside_classifier._store.spans import assemble_stored
 from faultside_classifier._store.traces import Trace
 from faultside_collector._runs import Run
@@ -23,14 +27,20 @@ class Conclusion:
     questions: Sequence[Question] = ()
     muted: object = None
     """The mutes that were in force. A draft does not outlast them."""
+    digests: Sequence[Digest] = ()
+    recalls: Recalls | None = None
+    """What it asked about other runs, if they have a say in it."""
 
 
-def conclude(classifier: Classifier, trace: Trace, steps: Sequence[Step]) -> Conclusion:
+def conclude(classifier: Classifier, trace: Trace, steps: Sequence[Step], session: Session | None = None) -> Conclusion:
+    """A draft needs no session, since no other run has a say in it."""
     run = assemble_stored(trace.id, steps, cut=trace.cut)
     try:
         muted = classifier.muted
-        verdict = classifier.verdict(run)
-        return Conclusion(verdict, Activity.of(run), place(run, verdict), *survey(run, verdict), muted=muted)
+        recalls = Recalls(session, trace.id) if session and needs_others(run) else None
+        verdict = classifier.verdict(run, recalls)
+        left = [*digests(run), *failure_digests(run, verdict)]
+        return Conclusion(verdict, Activity.of(run), place(run, verdict), *survey(run), muted, left, recalls)
     finally:
         release(run)
 

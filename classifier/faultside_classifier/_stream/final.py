@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._metrics.recorder import Activity
-from faultside_classifier._store import Session, feedback, findings, runs
+from faultside_classifier._store import Session, digests, feedback, findings, runs
 from faultside_classifier._store.base import Row
 from faultside_classifier._store.traces import Trace
 from faultside_classifier._stream.conclusion import Conclusion
@@ -21,6 +21,12 @@ class Final:
     conclusion: Conclusion
     row: Row
     crashed: bool = False
+    part: int | None = None
+    """The partition whose worker looks at it again, if that is not the run's own."""
+
+    @property
+    def home(self) -> int:
+        return self.trace.part if self.part is None else self.part
 
     @property
     def verdict(self) -> Verdict:
@@ -55,7 +61,23 @@ def store_finals(session: Session, finals: Sequence[Final], results: Results) ->
     for final in finals:
         final.trace.listed = True
         _add_notes(session, final)
+        _keep_recalls(session, final)
     results.feedback += feedback.settle(session, [final.trace.id for final in finals], results.now)
+
+
+def store_digests(session: Session, final: Final) -> None:
+    """At once, so that a turn which closes in the same transaction finds them."""
+    trace, left = final.trace, final.conclusion.digests
+    if left or trace.closes:
+        digests.put_digests(session, trace.id, left, final.home, replacing=bool(trace.closes))
+
+
+def _keep_recalls(session: Session, final: Final) -> None:
+    trace, conclusion = final.trace, final.conclusion
+    if conclusion.recalls:
+        digests.put_recalls(session, trace.id, conclusion.recalls, replacing=bool(trace.closes))
+    if conclusion.recalls or conclusion.digests:
+        digests.mark_unsettled(session, [trace.id], final.home)
 
 
 def _store_findings(session: Session, finals: Sequence[Final], results: Results) -> None:

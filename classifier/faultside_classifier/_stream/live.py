@@ -31,9 +31,16 @@ class Update:
 def can_draft(trace: Trace, steps: Steps | None) -> bool:
     """A run that seems whole gets its final verdict now, to be kept for the close: one pass then serves both.
 
-    It must have doubled since the last draft, or a trickle of spans after the root would each cost a whole pass.
+    It must have doubled since the last draft, or a trickle of spans after the root would each cost a whole pass. A run
+    that others have a say in gets no draft, since they may yet close before it.
     """
-    if steps is None or steps.outdated or not (trace.is_open and trace.has_root) or trace.spans < 2 * trace.drafted_at:
+    if (
+        steps is None
+        or steps.outdated
+        or steps.linked
+        or not (trace.is_open and trace.has_root)
+        or trace.spans < 2 * trace.drafted_at
+    ):
         return False
     return not steps.lack_something(trace.expected)
 

@@ -38,6 +38,10 @@ class OpenRuns:
         """Those of them in which something has failed. They go first."""
         self.urgent: dict[str, Reason] = {}
         """Runs that need not wait to close."""
+        self.waits: Counter[str] = Counter()
+        """How often each run has put off its close for an earlier turn."""
+        self.unsettled = False
+        """The store may list runs to be checked against the digests again."""
         self.live_credit = 0.0
         """Seconds that may still go to the live detectors."""
         self.by_service: Counter[str] = Counter()
@@ -47,6 +51,7 @@ class OpenRuns:
         self.drop_partition(part)
         clock = max((trace.last_at for trace in traces), default=0.0)
         self.partitions[part] = Partition(cursor, clock)
+        self.unsettled = True
         for trace in traces:
             self.forget(trace.id)
             self.hold(trace, heard=trace.last_at - clock)
@@ -90,6 +95,7 @@ class OpenRuns:
 
     def forget(self, trace_id: str) -> None:
         self.cache.drop(trace_id)
+        self.waits.pop(trace_id, None)
         self.mark_examined(trace_id)
         self.urgent.pop(trace_id, None)
         if trace := self.traces.pop(trace_id, None):

@@ -1,6 +1,6 @@
 """Classifies stored runs again, from their spans. No metric moves: each run was counted when it first closed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -44,16 +44,20 @@ def count_runs(store: Store, selection: Selection) -> int:
 def reclassify(
     store: Store, classifier: Classifier, selection: Selection, now: float, *, dry_run: bool = False
 ) -> Iterator[Reclassified]:
-    """Commits a few runs at a time, so it can be stopped at any point and is safe beside live workers."""
+    """Commits a few runs at a time, so it can be stopped at any point and is safe beside live workers.
+
+    It goes in order of arrival, so that each turn finds the digests of those before it.
+    """
     where, params = selection.where()
-    last = ""
+    last: Sequence[object] = (-1.0, "")
     while True:
         with store.read() as session:
-            sql = f"SELECT run_id FROM runs WHERE {where} AND run_id > ? ORDER BY run_id LIMIT ?"
-            run_ids = [row[0] for row in session.rows(sql, [*params, last, _PAGE])]
-        if not run_ids:
+            after = "(arrived_at, run_id) > (?, ?) ORDER BY arrived_at, run_id"
+            sql = f"SELECT arrived_at, run_id FROM runs WHERE {where} AND {after} LIMIT ?"
+            rows = session.rows(sql, [*params, *last, _PAGE])
+        if not rows:
             return
-        last = run_ids[-1]
+        last, run_ids = rows[-1], [run_id for _, run_id in rows]
         for group in batches(run_ids, _GROUP):
             with store.read() if dry_run else store.write() as session:
                 done = _reclassify(session, classifier, list(group), Results(now, noting=not dry_run), dry_run)
@@ -66,10 +70,15 @@ def _reclassify(
     traces = get_traces(session, run_ids, lock=not dry_run)
     before = runs.get_verdicts(session, run_ids, lock=not dry_run)
     finals = []
-    for run_id, trace in traces.items():
-        if not trace.is_open and run_id in before:  # the stream is about to revise a run that has opened again
-            work = partial(conclude, classifier, trace, list(load_steps(session, run_id).values()))
+    for run_id in run_ids:
+        trace = traces.get(run_id)
+        if (
+            trace and not trace.is_open and run_id in before
+        ):  # the stream is about to revise a run that has opened again
+            work = partial(conclude, classifier, trace, list(load_steps(session, run_id).values()), session)
             finals.append(final.attempt(session, trace, work, trace.closes - 1, results))
+            if not (dry_run or finals[-1].crashed):
+                final.store_digests(session, finals[-1])
     if not dry_run:
         sound = [each for each in finals if not each.crashed]
         final.store_finals(session, sound, results)

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 from faultside_classifier._core.classifier import Classifier
-from faultside_classifier._store import Session, responses
+from faultside_classifier._store import Session, digests, responses
 from faultside_classifier._store.traces import Trace, get_traces, save_traces
 from faultside_classifier._stream import final, live
 from faultside_classifier._stream.cache import Steps
@@ -25,6 +25,9 @@ _GROUP_BYTES = 2**20
 _SLICE_S = 0.025
 _SHARE_OF_INTAKE = 4
 _LIVE_SHARE_WHEN_BEHIND = 0.05
+_MAX_WAITS = 3
+"""How many more graces a turn waits for an earlier one."""
+_UNSTARTED_JOB = "job_never_started"
 
 
 class Transaction:
@@ -54,6 +57,7 @@ class Transaction:
         for part, clock in clocks.items():
             runs.advance(part, min(clock, self._results.now))
         intake = time.monotonic() - started
+        self._settle()
         self._close_for(max(_SLICE_S, _SHARE_OF_INTAKE * intake))
         self._examine([trace for trace in changed if trace.stale and live.can_draft(trace, runs.cache.get(trace))])
         self._examine_alarming(_SLICE_S)
@@ -112,7 +116,10 @@ class Transaction:
         return ours
 
     def _close(self, due: Sequence[tuple[Trace, Reason]]) -> None:
-        finals = [closed for trace, reason in due if (closed := self._finalise(trace, reason))]
+        self._store([closed for trace, reason in due if (closed := self._finalise(trace, reason))])
+        save_traces(self._session, (trace for trace, _ in due))
+
+    def _store(self, finals: Sequence[final.Final]) -> None:
         responses.claim(self._session, [closed.trace.id for closed in finals if closed.trace.responses])
         final.store_finals(self._session, finals, self._results)
         for closed in finals:
@@ -120,10 +127,41 @@ class Transaction:
             self._results.closed.append((closed.conclusion, not trace.closes))
             trace.is_open, trace.stale, trace.examined = False, False, trace.spans
             trace.closes += 1
-        save_traces(self._session, (trace for trace, _ in due))
+            self._runs.unsettled |= bool(closed.conclusion.recalls or closed.conclusion.digests or trace.closes > 1)
+
+    def _settle(self) -> None:
+        """Revise the verdicts that a turn which closed late, or on another classifier, has made out of date.
+
+        This comes a transaction after each close. Of two turns that commit side by side, unseen by each other, the
+        later to commit then sees both.
+        """
+        session, runs = self._session, self._runs
+        if not runs.unsettled:
+            return
+        taken = digests.take_unsettled(session, runs.partitions, _GROUP_RUNS)
+        runs.unsettled = bool(taken)
+        for run_id, part in taken:
+            digests.mark_unsettled(session, digests.outdated_by(session, run_id), part)
+        outdated = sorted({run_id for run_id, _ in taken if digests.is_outdated(session, run_id)})
+        parts = dict(taken)
+        for trace in get_traces(session, outdated, lock=True).values():
+            # One that has opened again is about to be revised anyway.
+            if not (trace.is_open or self._failing.lasting_error(trace)):
+                with self._failing.watching([trace]):
+                    self._revise(trace, parts[trace.id])
+
+    def _revise(self, trace: Trace, part: int) -> None:
+        session = self._session
+        work = partial(conclude, self._classifier, trace, Steps.load(session, trace.id).all(), session)
+        revised = final.attempt(session, trace, work, trace.closes, self._results)
+        if not revised.crashed:
+            revised.part = part
+            final.store_digests(session, revised)
+            self._store([revised])
+            save_traces(session, [trace])
 
     def _finalise(self, trace: Trace, reason: Reason) -> final.Final | None:
-        """None if the run turns out to lack spans, and must wait for them."""
+        """None if the run turns out to lack spans, and must wait for them, or waits for another run."""
         session, results = self._session, self._results
         if error := self._failing.lasting_error(trace):
             closed = final.give_up(session, trace, trace.closes, results, error)
@@ -136,11 +174,32 @@ class Transaction:
             if reason in ("grace", "complete") and steps.lack_something(trace.expected):
                 self._runs.wait_for_idleness(trace)
                 return None
-            work = partial(conclude, self._classifier, trace, steps.all())
+            work = partial(conclude, self._classifier, trace, steps.all(), session)
             closed = final.attempt(session, trace, work, trace.closes, results)
+        final.store_digests(session, closed)
+        if reason in ("grace", "complete") and self._waits_for_others(closed, reason):
+            return None
         self._runs.forget(trace.id)
         results.closings[reason] += 1
         return closed
+
+    def _waits_for_others(self, closed: final.Final, reason: Reason) -> bool:
+        """A run is counted as it first closes, so it gives the runs that bear on it a moment to get there first."""
+        trace, runs = closed.trace, self._runs
+        if closed.conclusion.recalls is None or trace.closes:
+            return False
+        if any(found.detector == _UNSTARTED_JOB for found in closed.verdict.findings):
+            runs.wait_for_idleness(trace)
+            return True
+        # With several partitions, an earlier turn may be on its way through another.
+        hasty = reason == "complete" and (len(runs.partitions) > 1 or self._session.dialect == "postgres")
+        if runs.waits[trace.id] >= _MAX_WAITS or not (
+            hasty or digests.awaits_earlier_turn(self._session, closed.verdict)
+        ):
+            return False
+        runs.waits[trace.id] += 1
+        runs.hold(trace)
+        return True
 
     def _examine(self, traces: Sequence[Trace]) -> None:
         for trace in traces:

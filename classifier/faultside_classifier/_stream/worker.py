@@ -133,7 +133,7 @@ class Worker:
         return busy or self._reloaded
 
     def _has_work(self) -> bool:
-        return bool(self._behind or self._runs.stale or self._runs.due(1))
+        return bool(self._behind or self._runs.stale or self._runs.unsettled or self._runs.due(1))
 
     def _reassign(self, polled: Polled) -> None:
         for part in (*polled.revoked, *polled.assigned):

@@ -65,6 +65,10 @@ def _key(message: Message) -> Hashable:
 
 
 def _beyond(messages: Sequence[Message], others: Sequence[Message]) -> list[Message]:
+    # A resent message is usually the very same object, and only the rest need comparing.
+    own, other = set(map(id, messages)), set(map(id, others))
+    if len(own) == len(messages) and len(other) == len(others):
+        messages, others = [m for m in messages if id(m) not in other], [m for m in others if id(m) not in own]
     left = Counter(map(_key, others))
     extra = []
     for message in messages:

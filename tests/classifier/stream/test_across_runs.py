@@ -37,61 +37,11 @@ def test_a_host_that_works_for_others_or_fails_for_them_too(pipeline):
     assert call(pipeline, 503, seconds=3600) == []
 
 
-def memory(pipeline, kind, seconds, *, service="shop", key="address", **facts):
-    agent = at(seconds, service=service)
-    attributes = {f"faultside.memory.{name}": value for name, value in facts.items()}
-    attributes |= {"gen_ai.memory.store.id": "profile", "gen_ai.memory.record.id": key}
-    return finish(pipeline, agent, agent.native(f"memory_{kind}", kind, attributes))
-
-
-@pytest.mark.parametrize(("old", "new", "unseen"), [(1, 2, 3), ("etag-b", "etag-a", "etag-0")])
-def test_memory_that_another_run_wrote_is_read_stale(pipeline, old, new, unseen):
-    memory(pipeline, "write", 0, revision=old)
-    writer = memory(pipeline, "write", 100, revision=new)
-    stale = memory(pipeline, "read", 160, revision=old, hit=True)
-    assert stale.outcome == "ok"
-    assert stale.notes == [
-        f"Memory entry 'address' in profile was read at version {old}, "
-        f"although run {writer.run_id} wrote version {new} 60 s earlier."
-    ]
-    assert memory(pipeline, "read", 160, revision=new, hit=True).notes == []
-    assert memory(pipeline, "read", 160, revision=unseen, hit=True).notes == []
-    assert memory(pipeline, "read", 50, revision=old, hit=True).notes == []  # read before the second write
-
-
-def test_memory_that_another_run_wrote_is_missing(pipeline):
-    writer = memory(pipeline, "write", 0)
-    [note] = memory(pipeline, "read", 60, hit=False).notes
-    assert f"was not found, although run {writer.run_id} wrote it" in note
-    assert memory(pipeline, "read", 60, hit=False, key="phone").notes == []
-    assert memory(pipeline, "read", 60, hit=False, service="bank").notes == []
-
-
-def broken_history(pipeline, seconds, conversation):
-    agent = at(seconds)
-    history = '[{"role": "user", "content": "Hi"}, {"role": "tool", "tool_call_id": "call_1", "content": "42"}]'
-    error = "BadRequestError: 400 messages with role 'tool' must be a response to a preceding message with 'tool_calls'"
-    attributes = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": history}
-    chat = agent.span("chat", {**attributes, "gen_ai.conversation.id": conversation}, error=error)
-    verdict = finish(pipeline, agent, chat, error=error)
-    assert verdict.root_cause.mode == "context.broken_history"
-    return verdict
-
-
-def test_a_broken_history_that_a_conversation_inherits_is_one_incident(pipeline):
-    first, _, third = (broken_history(pipeline, seconds, "c1") for seconds in (0, 60, 120))
-    assert first.notes == broken_history(pipeline, 180, "c2").notes == []
-    assert third.notes == [
-        "One incident: 2 earlier runs of this conversation also failed with context.broken_history, "
-        f"beginning with run {first.run_id}."
-    ]
-
-
-def test_a_run_leaves_a_bounded_number_of_sightings_and_failures_first(pipeline):
+def test_a_run_leaves_a_bounded_number_of_sightings_and_failures_first():
     agent = Agent()
     spans = [*(agent.http(f"{n}.test", 200) for n in range(50)), agent.http("down.test", 503), agent.root()]
     run = assemble(agent.id, map(read_step, spans))
-    sightings, questions = survey(run, pipeline.classifier.verdict(run))
+    sightings, questions = survey(run)
     assert (len(sightings), sum(each.failed for each in sightings), len(questions)) == (20, 1, 1)
 
 

@@ -28,6 +28,8 @@ def _standstills(run: Run) -> dict[Agent, Sequence[Call]]:
 
 def _standstill(agent: Agent, run: Run) -> Sequence[Call]:
     calls = [call for call in agent.calls[-_MAX_CALLS:] if call.executions or call.delivered]
+    if not calls or _is_plainly_new(calls):
+        return ()
     seen: set[object] = set()
     given: set[str] = set()
     start = 0
@@ -35,6 +37,16 @@ def _standstill(agent: Agent, run: Run) -> Sequence[Call]:
         if _brings_news(call, seen, given, run) or prompted(call):
             start = place + 1
     return calls[start:]
+
+
+def _is_plainly_new(calls: Sequence[Call]) -> bool:
+    """The usual case, cheaply: the last result has a word that this tool has never given."""
+    *earlier, last = calls
+    texts = [call.result.text or "" for call in earlier if call.name == last.name]
+    if not texts or len(last.result.text or "") > _MAX_READ:
+        return not texts or last.result.text not in texts
+    known = " ".join([last.arguments.text or "", *texts]).casefold()
+    return not is_write(last) and any(word not in known for word in words(steady(last.result.text or "")))
 
 
 def _brings_news(call: Call, seen: set[object], given: set[str], run: Run) -> bool:

@@ -63,7 +63,7 @@ class _Context:
         """The value stands there as it is, or there is no telling."""
         self._lookups += 1
         end = self._shown.get(turn)
-        return end is None or self._lookups > _MAX_LOOKUPS or self._text.find(value, 0, end) >= 0
+        return end is None or self._lookups > _MAX_LOOKUPS or self._text.rfind(value, 0, end) >= 0
 
     def lacks(self, value: str, turn: Turn) -> bool:
         """Nothing that the model had seen by then could have given it the value."""

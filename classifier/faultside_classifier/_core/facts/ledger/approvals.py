@@ -12,7 +12,7 @@ from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.past import Digest, conversation_of, digest, recall
 from faultside_classifier._core.facts.recovery import succeeded
-from faultside_collector._runs import Call, Run
+from faultside_collector._runs import Call, Run, Turn
 from faultside_collector._steps import ApprovalStep, Content, Status, ToolRequest
 
 _MAX_KEPT = 16
@@ -61,6 +61,17 @@ def _act(call: Call, run: Run) -> dict[str, str | None]:
 
 def _mark(call: Call) -> str:
     return fingerprint(call.name, call.executions[0].input)
+
+
+def orphaned_in(turn: Turn, run: Run) -> Earlier | None:
+    """The earlier turn that left a call in this one's history with no result."""
+    messages = turn.step.messages or ()
+    lone = {request.id for m in messages for request in m.requests} - {m.call_id for m in messages} - {None}
+    found = recall(run, "pending", conversation_of(run), limit=_TURNS) if lone else ()
+    return next(
+        (Earlier(each.run_id, call["span"]) for each in found for call in each.data["calls"] if call["id"] in lone),
+        None,
+    )
 
 
 def resumed(call: Call, run: Run) -> ToolRequest | None:

@@ -17,7 +17,7 @@ from faultside_classifier._core.facts.schemas import schema_of
 from faultside_classifier._core.facts.values import is_identifier, shape_of
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Content, RemoteStep, Status, ToolStep
-from faultside_collector._values import identity, leaves, plain
+from faultside_collector._values import identity, leaves, parse_json, plain
 
 _MAX_SIBLINGS = 16
 _MAX_DEPTH = 8
@@ -41,6 +41,8 @@ def _arguments(call: Call, step: ToolStep, run: Run) -> Entry:
     asked, ran = call.arguments, step.input
     entry = Entry("arguments", "intact", "", step, call.name, asked, ran)
     if asked.text == ran.text and (asked.text is not None or asked.fingerprint == ran.fingerprint is not None):
+        return entry
+    if asked.whole is not None and ran.whole is not None and parse_json(asked.whole) == parse_json(ran.whole):
         return entry
     siblings = [other for other in call.turn.calls[:_MAX_SIBLINGS] if other is not call] if call.turn else []
     # Without an id, the execution was matched to its request by a guess.
