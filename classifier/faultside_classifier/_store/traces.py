@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from faultside_classifier._store.base import Row, Session
 
@@ -55,6 +55,8 @@ class Trace:
     """Bytes that compression saved."""
     responses: bool = False
     """It has rows in `responses`."""
+    digested: bool = False
+    """It has rows in `digests`."""
 
     @property
     def size(self) -> int:
@@ -63,22 +65,7 @@ class Trace:
 
 
 _COLUMNS = "trace_id, part, is_open, is_run, first_at, last_at, bytes, changes, state"
-_STATE = (
-    *(
-        "service",
-        "spans",
-        "agent_steps",
-        "examined",
-        "stale",
-        "pins",
-        "heartbeats",
-        "has_root",
-        "expected",
-        "lacking",
-        "cut",
-    ),
-    *("opened_at", "closes", "findings", "listed", "drafted_at", "saved", "responses"),
-)
+_STATE = tuple(field.name for field in fields(Trace))[len(_COLUMNS.split()) - 1 :]
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 

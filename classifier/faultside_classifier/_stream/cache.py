@@ -4,8 +4,8 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from itertools import islice
 
+from faultside_classifier._core.prices import cost
 from faultside_classifier._core.settings import Price
-from faultside_classifier._core.summary import cost
 from faultside_classifier._store import Session
 from faultside_classifier._store.spans import PINNED, Reading, load_steps
 from faultside_classifier._store.traces import Trace

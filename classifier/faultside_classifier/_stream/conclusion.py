@@ -30,6 +30,8 @@ class Conclusion:
     digests: Sequence[Digest] = ()
     recalls: Recalls | None = None
     """What it asked about other runs, if they have a say in it."""
+    failure: Sequence[Digest] = ()
+    """Unlike `digests`, these depend on the verdict, so others see them only once the run has closed."""
 
 
 def conclude(classifier: Classifier, trace: Trace, steps: Sequence[Step], session: Session | None = None) -> Conclusion:
@@ -39,8 +41,9 @@ def conclude(classifier: Classifier, trace: Trace, steps: Sequence[Step], sessio
         muted = classifier.muted
         recalls = Recalls(session, trace.id) if session and needs_others(run) else None
         verdict = classifier.verdict(run, recalls)
-        left = [*digests(run), *failure_digests(run, verdict)]
-        return Conclusion(verdict, Activity.of(run), place(run, verdict), *survey(run), muted, left, recalls)
+        conclusion = Conclusion(verdict, Activity.of(run), place(run, verdict), *survey(run), muted, digests(run))
+        conclusion.recalls, conclusion.failure = recalls, failure_digests(run, verdict)
+        return conclusion
     finally:
         release(run)
 

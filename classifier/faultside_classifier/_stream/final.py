@@ -65,11 +65,13 @@ def store_finals(session: Session, finals: Sequence[Final], results: Results) ->
     results.feedback += feedback.settle(session, [final.trace.id for final in finals], results.now)
 
 
-def store_digests(session: Session, final: Final) -> None:
+def store_digests(session: Session, final: Final, *, closing: bool = True) -> None:
     """At once, so that a turn which closes in the same transaction finds them."""
-    trace, left = final.trace, final.conclusion.digests
-    if left or trace.closes:
-        digests.put_digests(session, trace.id, left, final.home, replacing=bool(trace.closes))
+    trace, conclusion = final.trace, final.conclusion
+    left = [*conclusion.digests, *conclusion.failure] if closing else conclusion.digests
+    if left or trace.digested:
+        digests.put_digests(session, trace.id, left, final.home, replacing=trace.digested)
+        trace.digested = bool(left)
 
 
 def _keep_recalls(session: Session, final: Final) -> None:

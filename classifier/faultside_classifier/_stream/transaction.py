@@ -176,8 +176,9 @@ class Transaction:
                 return None
             work = partial(conclude, self._classifier, trace, steps.all(), session)
             closed = final.attempt(session, trace, work, trace.closes, results)
-        final.store_digests(session, closed)
-        if reason in ("grace", "complete") and self._waits_for_others(closed, reason):
+        waits = reason in ("grace", "complete") and self._waits_for_others(closed, reason)
+        final.store_digests(session, closed, closing=not waits)
+        if waits:
             return None
         self._runs.forget(trace.id)
         results.closings[reason] += 1

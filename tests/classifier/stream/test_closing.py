@@ -175,7 +175,7 @@ def test_catching_up_on_a_backlog_closes_no_run_early(pipeline):
     pipeline.send(agent.tool())
     for _ in range(5):
         pipeline.now += 120
-        pipeline.append(agent.tool(result="x " * 600_000))
+        pipeline.append(agent.tool(result=f"{pipeline.now} " + "x " * 600_000))
     pipeline.append(agent.root())
     pipeline.now += 3000
     pipeline.restart()
