@@ -45,7 +45,8 @@ def find_flaws(
     ]
     carried_over = "SELECT flaw_id FROM runs WHERE origin_run_id IS NOT NULL"
     sql = f"SELECT flaw_id, {INCIDENTS} FROM runs WHERE flaw_id IN ({carried_over}) AND {where} GROUP BY 1"
-    incidents, statuses = dict(session.rows(sql, params)), load_statuses(session, time.time())
+    incidents: dict[str, int] = dict(session.rows(sql, params))
+    statuses = load_statuses(session, time.time())
     return group_flaws(
         tallies, lambda flaw: examples(session, chosen, flaw), incidents, statuses, status=status, limit=limit
     )

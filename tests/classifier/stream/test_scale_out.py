@@ -15,6 +15,7 @@ from faultside_collector._otlp import encode_protobuf
 from tests.support.kafka import Broker
 from tests.support.pipeline import Agent, classified, comparable, interleaved, sample_run, send_until_acknowledged
 from tests.support.postgres import Postgres
+from tests.support.recorded_turns import recorded
 from tests.support.server import ServerProcess, wait_for
 
 pytestmark = pytest.mark.service
@@ -67,10 +68,12 @@ class Cluster:
         sender.join()
         send_until_acknowledged(self.collector, batches[-third:], acknowledged)
         assert len(acknowledged) == len(batches)
-        expected = {run[0].trace_id: classified(run) for run in runs}
-        wait_for(lambda: self._verdicts(expected) == expected, "the verdicts that classify gives")
+        self.wait_for_verdicts({run[0].trace_id: classified(run) for run in runs})
         assert self.stored() == stored + len(runs)
         return len(runs)
+
+    def wait_for_verdicts(self, expected):
+        wait_for(lambda: self._verdicts(expected) == expected, "the verdicts that classify gives")
 
     def _verdicts(self, run_ids):
         with self.store.read() as session:
@@ -118,6 +121,28 @@ def a_classifier_joins(cluster):
     before = settled_count(cluster)
     assert_counted(cluster, before + cluster.survive(2, join))
     assert cluster.classifiers[-1].metric("faultside_runs_total") > 0
+
+
+def shuffled_turns_meet_across_classifiers(cluster):
+    """The turns on a dead classifier's partitions come late, and revise those that have closed on the other."""
+    _, spans, verdicts = recorded()
+    turns = random.Random(6).sample(list(spans.values()), len(spans))
+    third, before = len(turns) // 3, settled_count(cluster)
+    send_until_acknowledged(cluster.collector, turns[:third], [])
+    wait_for(lambda: cluster.counted() == before + third, "the first turns to be counted")
+    victim = cluster.classifiers.pop()
+    before -= victim.metric("faultside_runs_total")
+    victim.kill()
+    send_until_acknowledged(cluster.collector, turns[third:-third], [])
+    cluster.add_classifier()
+    send_until_acknowledged(cluster.collector, turns[-third:], [])
+    cluster.wait_for_verdicts({run_id: comparable(verdict) for run_id, verdict in verdicts.items()})
+    assert_counted(cluster, before + len(turns))
+    with cluster.store.read() as session:
+        assert (
+            session.value("SELECT COUNT(DISTINCT part) FROM traces WHERE trace_id IN (SELECT run_id FROM recalls)") > 6
+        )
+        assert session.value("SELECT COUNT(*) FROM runs WHERE conversation_id IS NOT NULL AND revision > 0")
 
 
 def the_broker_restarts(cluster):
@@ -195,6 +220,7 @@ def test_a_cluster_loses_nothing_and_counts_nothing_twice(cluster):
     each_role_does_its_part(cluster)
     a_classifier_is_killed_mid_run(cluster)
     a_classifier_joins(cluster)
+    shuffled_turns_meet_across_classifiers(cluster)
     the_broker_restarts(cluster)
     the_database_restarts(cluster)
     a_classifier_freezes_in_mid_statement(cluster)
