@@ -5,7 +5,7 @@ import dataclasses
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,22 +32,32 @@ def _numbered(context: click.Context, option: click.Parameter, values: Sequence[
     return {int(number): said for number, _, said in pairs}
 
 
-def _endpoint(context: click.Context, option: click.Parameter, spec: str | None) -> Endpoint | None:
+def parse_endpoint(context: click.Context, option: click.Parameter, spec: str | None) -> Endpoint | None:
     try:
         return parse_panel([spec], os.environ)[0] if spec else None
     except BadJudge as error:
         raise click.BadParameter(str(error)) from None
 
 
+def code_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `entry`, `run` and `ignore`, which say how to replay the user's code."""
+    for option in (
+        click.option("--ignore", metavar="REGEX", multiple=True, help="Text that differs each time, such as a date."),
+        click.option("--run", metavar="TOOL", multiple=True, help="Let this tool's body run, on recorded responses."),
+        click.option("--entry", metavar="FILE.py:FUNCTION", help="What starts a run.  [default: the recorded agent]"),
+    ):
+        command = option(command)
+    return command
+
+
 @click.command("replay", short_help="Run your current code against a recorded run.")
 @click.argument("file", type=click.Path(readable=False))
-@click.option("--entry", metavar="FILE.py:FUNCTION", help="What starts a run.  [default: the recorded agent]")
+@code_options
 @click.option("--run-id", metavar="ID", help="Only this run, where the file has several.")
-@click.option("--run", metavar="TOOL", multiple=True, help="Let this tool's body run, on recorded HTTP responses.")
-@click.option("--ignore", metavar="REGEX", multiple=True, help="Text that differs each time, such as a date.")
+@click.option("--offline", is_flag=True, help="Refuse the network to code that is not decorated, too.")
 @click.option("--steps", is_flag=True, help="Only list the recorded steps, with their numbers.")
-@click.option("--model", metavar="API:MODEL@URL", callback=_endpoint, help="Go on live, with the recorded model.")
-@click.option("--new-model", metavar="API:MODEL@URL", callback=_endpoint, help="Go on live, with another model.")
+@click.option("--model", metavar="API:MODEL@URL", callback=parse_endpoint, help="Go on live, with the recorded model.")
+@click.option("--new-model", metavar="API:MODEL@URL", callback=parse_endpoint, help="Go on live, with another model.")
 @click.option("--from", "start", metavar="STEP", type=click.IntRange(1), help="Live from here.  [default: the fault]")
 @click.option(
     "--result", metavar="STEP=TEXT", multiple=True, callback=_numbered, help="What this call returns instead."
@@ -65,6 +75,7 @@ def command(
     run_id: str | None,
     run: Sequence[str],
     ignore: Sequence[str],
+    offline: bool,
     steps: bool,
     as_json: bool,
     settings: str | None,
@@ -81,6 +92,7 @@ def command(
     ):
         raise click.UsageError("--from, --result, --message, --times and --save need --model or --new-model.")
     classifier, diverged = open_classifier(settings), False
+    code: dict[str, Any] = {"run": run, "ignore": ignore, "offline": offline}
     os.environ["OTEL_TRACES_SAMPLER"] = "always_on"
     try:
         for recorded in [load_run(file, run_id)] if run_id or is_live else load_runs(file):
@@ -92,9 +104,9 @@ def command(
                 if is_live:
                     edits = Edits(live["result"], live["message"])
                     options = {name: live[name] for name in ("model", "new_model", "start", "times")}
-                    tried = experiment(recorded, entry, classifier, edits=edits, run=run, ignore=ignore, **options)
+                    tried = experiment(recorded, entry, classifier, edits=edits, **code, **options)
                 else:
-                    with replay(recorded, run=run, ignore=ignore, classifier=classifier) as replayed:
+                    with replay(recorded, classifier=classifier, **code) as replayed:
                         replayed.call(entry)
             if is_live:
                 _report(recorded, tried, live["save"], as_json)

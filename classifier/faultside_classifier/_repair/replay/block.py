@@ -37,6 +37,7 @@ def replay(
     run_id: str | None = None,
     run: Collection[str] = (),
     ignore: Sequence[str] = (),
+    offline: bool = False,
     classifier: Classifier | None = None,
 ) -> Iterator[Replayed]:
     """Answer the decorated calls in the block, from any thread, from the one run in a trace file.
@@ -49,21 +50,23 @@ def replay(
         run_id: Which run, where the file has several.
         run: Names of tools whose bodies do run. Their HTTP requests are answered from the recording, or refused.
         ignore: Regular expressions for text that differs each time, such as today's date in a prompt.
+        offline: Refuse the requests and connections of code that is not decorated, too.
         classifier: By default the installed plugins, and the settings that `FAULTSIDE_SETTINGS` names.
     """
     recorded = source if isinstance(source, RecordedRun) else load_run(source, run_id)
-    with replaying(Session(recorded, run, ignore), classifier) as replayed:
+    with replaying(Session(recorded, run, ignore), classifier, offline) as replayed:
         yield replayed
 
 
 @contextlib.contextmanager
-def replaying(session: Session, classifier: Classifier | None) -> Iterator[Replayed]:
+def replaying(session: Session, classifier: Classifier | None, offline: bool) -> Iterator[Replayed]:
     if process.replaying:
         raise ReplayError("another replay is under way in this process")
     classifier = classifier or load_classifier(os.environ.get("FAULTSIDE_SETTINGS"))
     # Clients refuse to be made without a key, though none will be sent.
     keys = {name: "replay" for name in _KEY_VARIABLES if not os.environ.get(name)}
-    with _collect() as captured, watching(Upstream(session)), mock.patch.object(settings, "capture_content", True):
+    network = Upstream(session, offline)
+    with _collect() as captured, watching(network), mock.patch.object(settings, "capture_content", True):
         replayed = Replayed(session, captured.spans, classifier)
         os.environ.update(keys)
         process.replaying = True

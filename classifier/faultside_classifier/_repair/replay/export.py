@@ -11,7 +11,7 @@ from faultside_classifier._store.base import Session
 from faultside_classifier._store.spans import stored_requests
 from faultside_collector._otlp import decode_protobuf, encode_json
 
-_HEAD = '''"""Replays a recording against the current code. It needs no key, and runs no tool unless it is named."""
+_TEST = '''"""Replays a recording against the current code. It needs no key, and runs no tool unless it is named."""
 
 from pathlib import Path
 
@@ -22,6 +22,10 @@ TRACE = HERE / {trace!r}
 
 
 def test_{name}():
+{body}
+
+if __name__ == "__main__":
+    test_{name}()
 '''
 
 
@@ -49,8 +53,8 @@ def source_of_test(name: str, trace: str, turns: Sequence[tuple[RecordedRun, Ver
         lines += [f"with replay({', '.join(['TRACE', *options])}) as replayed:", f"    replayed.call({called})"]
         if verdict.fault_side == "harness" and verdict.root_cause:
             lines.append(f"# The recorded run failed through the harness: {verdict.root_cause.mode}.")
-            lines.append("assert replayed.why_not_fixed() is None")
+            lines.append("assert replayed.why_not_fixed() is None, replayed.why_not_fixed()")
         else:
             lines.append("assert replayed.divergence is None, str(replayed.divergence)")
         blocks.append("".join(f"    {line}\n" for line in lines))
-    return _HEAD.format(trace=trace, name=name) + "\n".join(blocks)
+    return _TEST.format(trace=trace, name=name, body="\n".join(blocks))

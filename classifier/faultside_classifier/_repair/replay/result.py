@@ -17,8 +17,9 @@ from faultside_classifier._core.wording import listed
 from faultside_classifier._repair.replay.differences import Divergence
 from faultside_classifier._repair.replay.entry import find_entry, load_entry, prepare
 from faultside_classifier._repair.replay.naming import call_at_fault
+from faultside_classifier._repair.replay.reach import why_unproven
 from faultside_classifier._repair.replay.recorded import RecordedCall, RecordedRun
-from faultside_classifier._repair.replay.session import Session
+from faultside_classifier._repair.replay.session import Session, span_id
 from faultside_collector._assembly import assemble
 from faultside_collector._otlp import decode_protobuf
 from faultside_collector._runs import Run
@@ -96,9 +97,21 @@ class Replayed:
         """None if the replay came as far as the recorded root cause, and the harness made no fault up to there."""
         if faults := self.harness_faults:
             return f"{faults[0].mode}: {faults[0].summary}"
-        if not self._reached_cause():
-            return f"the replay did not come as far as the recorded fault. {self.divergence or ''}".strip()
-        return None
+        if not self._session.made and self.divergence is None:
+            return "the replay made no recorded call"
+        if (cause := self.recorded_verdict.root_cause) is None:
+            return str(self.divergence) if self.divergence else None
+        # A prompt that differs ends the replay before an edit can do its harm again.
+        needed = [(entry.item, entry.sent.text) for entry in self.recorded_ledger if entry.needed]
+        for entry in self.ledger:
+            if entry.fate == "edited" and (entry.item, entry.sent.text) in needed:
+                return f"{cause.mode}: the {entry.item} that the run needed is still {entry.how}"
+        return why_unproven(self._session, cause, self.run, call_at_fault(self.recorded, self.recorded_verdict))
+
+    @property
+    def ran(self) -> dict[str, RecordedCall]:
+        """The calls whose bodies ran, by their new span ids."""
+        return {span_id(call): recorded for call, recorded in self._session.ran.items()}
 
     @property
     def call_to_name(self) -> RecordedCall | None:
@@ -136,8 +149,8 @@ class Replayed:
         steps = {step.id: replace(step, service=self.recorded.run.service) for step in read_steps(self.spans)}
         # What went on inside a call that did not run is evidence still: without it, a hidden error would seem gone.
         ran = set(self._session.ran.values())
-        for call, span_id in self._session.made.items():
-            if call not in ran and (again := steps.get(span_id)):
+        for call, new_id in self._session.made.items():
+            if call not in ran and (again := steps.get(new_id)):
                 for step in self.recorded.beneath(call.step):
                     steps[step.id] = _moved(step, call.step, again)
         return assemble(self.spans[0].trace_id if self.spans else self.recorded.id, list(steps.values()))
@@ -145,26 +158,6 @@ class Replayed:
     @property
     def agent(self) -> Step | None:
         return next((step for step in self.run.steps if isinstance(step, AgentStep) and step.native), None)
-
-    def _reached_cause(self) -> bool:
-        if not self._session.made and self.divergence is None:
-            return False
-        if (cause := self.recorded_verdict.root_cause) is None:
-            return self.divergence is None
-        cited = [self.recorded.steps.get(each.span_id or "") for each in (cause, *cause.evidence)]
-        moment = max(
-            (step.end_ns if isinstance(step, AgentStep) else step.start_ns for step in cited if step), default=0
-        )
-        return not any(self._is_owed(left, moment) for left in self._session.remaining() if not left.elsewhere)
-
-    def _is_owed(self, left: RecordedCall, moment: int) -> bool:
-        """Whether a call that was not made stands between the replay and the moment at which the fault showed."""
-        if left.step.start_ns != moment or (divergence := self.divergence) is None:
-            return left.step.start_ns <= moment
-        if left.kind == "llm":
-            return (divergence.kind, divergence.span_id) != ("prompt", left.step.id)
-        # The faulty call may be one that the fix changes or leaves out.
-        return divergence.kind == "extra_call"
 
 
 def judge(recorded: RecordedRun, run: Run, classifier: Classifier) -> tuple[Verdict, list[Entry]]:

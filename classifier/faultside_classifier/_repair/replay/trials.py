@@ -58,10 +58,11 @@ def experiment(
     times: int = 3,
     run: Collection[str] = (),
     ignore: Sequence[str] = (),
+    offline: bool = False,
 ) -> Experiment:
     """`model` stands for the recorded one. Edits, and code that has changed since the recording, are a new harness."""
     _check(recorded, edits, start)
-    with replay(recorded, run=run, ignore=ignore, classifier=classifier) as plain:
+    with replay(recorded, run=run, ignore=ignore, offline=offline, classifier=classifier) as plain:
         plain.call(entry)
     verdict, divergence = plain.recorded_verdict, plain.divergence
     start = start or min(edits.results, default=divergence.step if divergence else _step_at_fault(recorded, verdict))
@@ -80,7 +81,7 @@ def experiment(
         for number in range(times) if endpoint else ():
             assert endpoint is not None
             session = LiveSession(recorded, run, ignore, endpoint, start, changes)
-            trials.append(_trial(cell, number, session, entry, classifier))
+            trials.append(_trial(cell, number, session, entry, classifier, offline))
     return Experiment(verdict, start, trials, *bearing_on(verdict.fault_side, trials))
 
 
@@ -104,10 +105,10 @@ def _step_at_fault(recorded: RecordedRun, verdict: Verdict) -> int:
     return (before[-1:] or after)[0] if verdict.fault_side == "model" else (after or before[-1:])[0]
 
 
-def _trial(cell: Cell, number: int, session: LiveSession, entry: Any, classifier: Classifier) -> Trial:
+def _trial(cell: Cell, number: int, session: LiveSession, entry: Any, classifier: Classifier, offline: bool) -> Trial:
     stopped = None
     try:
-        with replaying(session, classifier) as replayed:
+        with replaying(session, classifier, offline) as replayed:
             replayed.call(entry)
     except ReplayError as error:
         stopped = str(error)

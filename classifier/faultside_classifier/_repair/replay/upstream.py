@@ -1,4 +1,4 @@
-"""Answers the requests of named calls, and of model calls that are not decorated. All others go out as usual."""
+"""Answers the requests of named calls, and of model calls that are not decorated. Others go out unless offline."""
 
 import json
 import threading
@@ -27,8 +27,9 @@ _as_model_call = faultside.llm(model_request)
 
 
 class Upstream:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, offline: bool) -> None:
         self._session = session
+        self._offline = offline
         self._unused: dict[RecordedCall, list[dict[str, Any]]] = {}
 
     def http(self, method: str, url: str, body: object) -> Answer | None:
@@ -38,6 +39,7 @@ class Upstream:
             answer: Answer = _as_model_call(**request)
             return answer
         if running is None:
+            self._outside_calls(request_line(method, url, None))
             return None
         with self._session.deciding():
             if request and running.kind == "llm":
@@ -46,6 +48,7 @@ class Upstream:
 
     def mcp(self, tool: str, arguments: object) -> object | None:
         if (running := self._running()) is None:
+            self._outside_calls(f"the MCP call {tool}")
             return None
         with self._session.deciding():
             step, shape = running.step, running.attributes.get(attr.RAW + attr.TYPE)
@@ -60,11 +63,17 @@ class Upstream:
         if running := self._running():
             with self._session.deciding():
                 raise ReplayError(f"refused a connection to {to} in {running}: the recording has no answer to it")
+        self._outside_calls(f"a connection to {to}")
+
+    def _outside_calls(self, what: str) -> None:
+        if self._offline and not _is_exporting():
+            with self._session.deciding():
+                raise ReplayError(f"refused {what}: the replay is offline, and no decorated call made it")
 
     def _running(self) -> RecordedCall | None:
         """The named call that is at work. A thread that was not given the run may be working for any of them."""
         call, ran = current(), self._session.ran.copy()
-        if call is None and not threading.current_thread().name.startswith(_EXPORTER_THREADS):
+        if call is None and not _is_exporting():
             return next((recorded for named, recorded in ran.items() if named.live), None)
         while call is not None and call not in ran:
             call = call.parent
@@ -80,6 +89,10 @@ class Upstream:
         known = [each["request"] for each in unused]
         hint = f"it has {listed(known)}" if known else "responses are recorded by faultside.record(raw=response)"
         raise ReplayError(f"refused {line} in {running}: the recording has no answer to it; {hint}")
+
+
+def _is_exporting() -> bool:
+    return threading.current_thread().name.startswith(_EXPORTER_THREADS)
 
 
 def _model_request(method: str, url: str, body: object) -> dict[str, Any] | None:

@@ -1,0 +1,56 @@
+"""Whether a replay with no fault in it has shown anything. One that stops short of the recorded fault has not."""
+
+from faultside_classifier._core.facts.ledger.comparing import is_within
+from faultside_classifier._core.verdict import Finding
+from faultside_classifier._repair.replay.recorded import RecordedCall
+from faultside_classifier._repair.replay.session import Session
+from faultside_collector._runs import Run
+from faultside_collector._steps import AgentStep, ModelStep, Step
+
+_DROPS_CONTEXT = "context.context_rationale_erosion"
+_NEARLY_ALL = 0.8
+
+
+def why_unproven(session: Session, cause: Finding, run: Run, at_fault: RecordedCall | None) -> str | None:
+    """`run` is the replay, and `at_fault` the recorded call that the fault lies within, if any."""
+    recorded = session.recorded
+    spans = [cause.span_id, *(each.span_id for each in cause.evidence)]
+    cited = [step for span in spans if (step := recorded.steps.get(span or ""))]
+    moment = max((step.end_ns if isinstance(step, AgentStep) else step.start_ns for step in cited), default=0)
+    # The harm of a drop comes later, after the prompt that a fix must change.
+    dropped = cause.evidence[0].quote if cause.mode == _DROPS_CONTEXT and cause.evidence and cited else None
+    lacking = _first_without(dropped, cited[0], session) if dropped else None
+    if lacking:
+        moment = lacking.step.start_ns
+    if any(_is_owed(left, moment, session, at_fault) for left in session.remaining() if not left.elsewhere):
+        return f"the replay did not come as far as the recorded fault. {session.divergence or ''}".strip()
+    if dropped and lacking:
+        again = run.by_id.get(session.made.get(lacking, "")) or run.of(ModelStep)[-1]
+        if not _shows(again, dropped):
+            return f"{cause.mode}: the model is still not shown what was dropped: {dropped}"
+    return None
+
+
+def _first_without(text: str, since: Step, session: Session) -> RecordedCall | None:
+    start = since.start_ns if isinstance(since, ModelStep) else since.end_ns
+    later = (call for call in session.recorded.calls if call.kind == "llm" and call.step.start_ns >= start)
+    return next((call for call in later if not _shows(call.step, text)), None)
+
+
+def _shows(step: Step, text: str) -> bool:
+    messages = step.messages or () if isinstance(step, ModelStep) else ()
+    return is_within(text, *(message.text for message in messages), enough=_NEARLY_ALL)
+
+
+def _is_owed(left: RecordedCall, moment: int, session: Session, at_fault: RecordedCall | None) -> bool:
+    """Whether a call that was not made stands between the replay and the moment at which the fault showed."""
+    if left.step.start_ns != moment or (divergence := session.divergence) is None:
+        return left.step.start_ns <= moment
+    if divergence.span_id == left.step.id and divergence.kind in ("prompt", "arguments"):
+        return False
+    if left.kind == "llm" or left is at_fault:
+        return True
+    # The fix may be to leave this call out. The run must then go on, if it did.
+    later = session.recorded.calls[left.number :]
+    went_on = divergence.kind in ("prompt", "arguments") or any(call in session.made for call in later)
+    return divergence.kind == "extra_call" or (bool(later) and not went_on)
