@@ -21,6 +21,7 @@ _COMMANDS = (
     "flaws",
     "export",
     "replay",
+    "repair",
     "compare",
     "eval",
     "learn",

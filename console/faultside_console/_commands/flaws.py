@@ -93,7 +93,7 @@ def command(
                 unexplained = browse.count_runs(session, browse.Filter(service=service, mode=browse.UNKNOWN))
                 flaws = find_flaws(session, chosen, status=status)
                 _list(flaws, unexplained, limit, as_json, any_runs=bool(services), status=status)
-            elif brief := flaw_brief(store, session, _resolve(wanted, statuses.flaw_ids(session)), chosen):
+            elif brief := flaw_brief(store, session, resolve_flaw(wanted, statuses.flaw_ids(session)), chosen):
                 _show(brief, as_json)
             else:
                 raise Refusal(f"no run{f' of {safe(service)}' if service else ''} has the flaw {safe(wanted)}")
@@ -123,7 +123,7 @@ def _manage(verb: str, wanted: str, data: Path, database: str | None, as_json: b
     if given["service"] is not None and not given["service"].strip():  # as from a variable that was not set
         raise click.UsageError("--service is empty; to change the status in every service, leave it out.")
     with open_chosen(data, database) as store, store.read() as session:
-        flaw = _resolve(wanted, statuses.flaw_ids(session))
+        flaw = resolve_flaw(wanted, statuses.flaw_ids(session))
         changes = statuses.history_of(session, flaw)
     if verb == "undo":
         latest = statuses.last_made(changes)
@@ -167,12 +167,12 @@ def _from_files(
     if wanted is None:
         _list(list(flaws.values()), collected.unexplained, limit, as_json, any_runs=bool(services), status=status)
     else:
-        flaw = flaws[_resolve(wanted, list(flaws))]
+        flaw = flaws[resolve_flaw(wanted, list(flaws))]
         _show(make_brief(flaw, collected.examples_of(flaw.id)[0], None), as_json)
     traces.finish()
 
 
-def _resolve(wanted: str, ids: Sequence[str]) -> str:
+def resolve_flaw(wanted: str, ids: Sequence[str]) -> str:
     """The start of an id will do."""
     matches = sorted(flaw for flaw in ids if flaw.startswith(wanted.lower()))
     if len(matches) > 1:

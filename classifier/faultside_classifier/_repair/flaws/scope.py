@@ -26,10 +26,14 @@ def files_of(locations: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(split_location(location)[0] for location in locations))
 
 
+def is_test(path: str) -> bool:
+    return bool(_TEST_FILE.search(path))
+
+
 def in_scope(path: str, scope: Sequence[str]) -> bool:
     """Tests always are."""
     entries = (entry.replace("\\", "/").removeprefix("./") for entry in scope)
-    return bool(_TEST_FILE.search(path)) or any(fnmatchcase(path, each) or _same_file(path, each) for each in entries)
+    return is_test(path) or any(fnmatchcase(path, each) or _same_file(path, each) for each in entries)
 
 
 def _same_file(in_repository: str, as_run: str) -> bool:

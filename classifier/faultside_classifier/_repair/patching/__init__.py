@@ -1,0 +1,1 @@
+"""Has a flaw patched, and proves the patch by replay. docs/repair.md describes it."""
