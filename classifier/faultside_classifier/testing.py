@@ -3,11 +3,12 @@
 pytest_plugins = ["faultside_classifier.testing"]
 """
 
+import importlib.util
 import os
 from collections.abc import Generator, Iterable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
-import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 
@@ -22,8 +23,6 @@ from faultside_collector._otlp import decode_protobuf
 from faultside_collector._steps import Step
 
 __all__ = ["Divergence", "Guard", "ReplayError", "Replayed", "faultside_guard", "replay", "verdicts"]
-
-_GUARD = pytest.StashKey["Guard"]()
 
 
 def verdicts(spans: Iterable[ReadableSpan], *, settings: str | os.PathLike[str] | None = None) -> list[Verdict]:
@@ -73,17 +72,22 @@ def _describe(cause: Finding) -> str:
     return "\n".join([*lines, f"  repair: {cause.repair}"])
 
 
-@pytest.fixture
-def faultside_guard(request: pytest.FixtureRequest) -> Iterator[Guard]:
-    """Fails the test if one of its runs fails through the harness, or if it has no run at all."""
-    with capture() as captured:
-        guard = request.node.stash[_GUARD] = Guard(captured)
-        yield guard
+# Replay and `verdicts` work without pytest, as under unittest.
+if TYPE_CHECKING or importlib.util.find_spec("pytest"):
+    import pytest
 
+    _GUARD = pytest.StashKey[Guard]()
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    # Checked here rather than in the fixture's teardown, which would report an error beside a pass.
-    yield
-    if guard := item.stash.get(_GUARD, None):
-        guard._check()
+    @pytest.fixture
+    def faultside_guard(request: pytest.FixtureRequest) -> Iterator[Guard]:
+        """Fails the test if one of its runs fails through the harness, or if it has no run at all."""
+        with capture() as captured:
+            guard = request.node.stash[_GUARD] = Guard(captured)
+            yield guard
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+        # Checked here rather than in the fixture's teardown, which would report an error beside a pass.
+        yield
+        if guard := item.stash.get(_GUARD, None):
+            guard._check()

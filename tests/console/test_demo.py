@@ -30,7 +30,7 @@ def test_the_demo_tells_the_whole_story_then_serves_and_cleans_up(tmp_path):
             assert demo.poll() is None, text
             url = re.search(r"The pages are at (\S+)", text)[1]
             with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-                wait_for(lambda: client.get("/api/runs").json()["total"] > 90, "more runs")
+                wait_for(lambda: client.get("/api/runs").json()["total"] > 94, "more runs")
                 worst = client.get("/api/flaws").json()["flaws"][0]
             [bot] = psutil.Process(demo.pid).children()
             demo.terminate()
@@ -39,7 +39,7 @@ def test_the_demo_tells_the_whole_story_then_serves_and_cleans_up(tmp_path):
             demo.kill()
 
     assert "model is scripted" in " ".join(text.split())
-    first, second, _, third, _ = re.split(r"(?m)^\d\. ", text)[1:]
+    first, chat, second, _, exported, repair, third = re.split(r"(?m)^\d\. ", text)[1:]
     usual = {
         ("harness", "tool.crash"),
         ("environment", "external.service_failure"),
@@ -49,6 +49,13 @@ def test_the_demo_tells_the_whole_story_then_serves_and_cleans_up(tmp_path):
     failures = [set(re.findall(r"(?m)^  \S+ +(\w+) +(\w+\.\w+)", part)) for part in (first, second, third)]
     assert failures == [usual, usual | {("harness", "tool.mistranslation")}, usual]
     assert re.search(r"(?m)^> +\d+ +return \{}$", text)
+    assert re.findall(r"(?m)^  \d +(\w+)", chat) == ["ok", "ok", "ok", "failed"]
+    assert "harness (context.context_rationale_erosion)" in chat
+    assert "made in turn 3" in " ".join(chat.split())
+    assert "The exported test fails. AssertionError: tool.mistranslation" in exported
+    assert re.findall(r"(?m)^Try \d: (\w+)", repair) == ["rejected", "accepted"]
+    for said in ("The patcher is scripted", "Validated, on the branch repair.\n", "The exported test passes."):
+        assert said in repair
     assert "PROMOTE 1.5.1 against 1.5.0" in text
     assert f"PASSED the gate for flaw {worst['id']}" in text
     assert (worst["count"], worst["introduced_in"], worst["gone_in"]) == (8, "1.5.0", "1.5.1")

@@ -7,9 +7,11 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import click
 
+from faultside_classifier._repair.patching.checks import RepairError
 from faultside_classifier._store import DEFAULT_DATA
 from faultside_console._demo.project import DemoError, Project
 from faultside_console._demo.story import REPAIRED, tell
@@ -25,8 +27,8 @@ _GRACE_S = 1.0
 def command(once: bool, port: int) -> None:
     """Watch a flaw being found and repaired. Needs no key and no network.
 
-    Starts a server, runs three versions of an example agent against it, and prints the verdicts, a repair brief and a
-    comparison. Everything is kept in a temporary folder that goes when the demo ends.
+    Starts a server, runs three versions of an example agent against it, and goes from a flaw to a validated branch
+    with a scripted patcher. Everything is kept in a temporary folder that goes when the demo ends.
     """
     try:
         with _scratch_folder() as folder, _server(folder, port) as server:
@@ -41,21 +43,30 @@ def command(once: bool, port: int) -> None:
                 while server.healthy:
                     time.sleep(0.5)
                 raise DemoError("the server stopped")
-    except (DemoError, ServerError) as error:
+    except (DemoError, RepairError, ServerError) as error:
         raise click.ClickException(str(error)) from None
 
 
 @contextlib.contextmanager
 def _scratch_folder() -> Iterator[Path]:
-    """Becomes the working folder. The user's own FAULTSIDE_* settings would lead the commands to another store."""
-    settings = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("FAULTSIDE_")}
+    """Becomes the working folder. The user's own settings would silence the bot, or lead us to their data."""
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("OTEL_", "FAULTSIDE_", "GIT_")) and not name.lower().endswith("_proxy")
+    }
+    paths = (os.path.abspath(path) for path in env.get("PYTHONPATH", "").split(os.pathsep) if path)
+    env |= {"PYTHONPATH": os.pathsep.join(paths), "NO_PROXY": "*", "GIT_CONFIG_GLOBAL": os.devnull}
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with tempfile.TemporaryDirectory(prefix="faultside-demo-") as name, contextlib.chdir(name):
+        with (
+            mock.patch.dict(os.environ, env, clear=True),
+            tempfile.TemporaryDirectory(prefix="faultside-demo-") as name,
+            contextlib.chdir(name),
+        ):
             yield Path.cwd()
     finally:
         signal.signal(signal.SIGTERM, on_terminate)
-        os.environ.update(settings)
 
 
 @contextlib.contextmanager

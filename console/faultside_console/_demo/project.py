@@ -1,7 +1,5 @@
 """The support bot as a project in a scratch folder, where it can be edited and run like anyone's code."""
 
-import difflib
-import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -9,14 +7,12 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-import faultside
+from faultside_classifier._repair.patching.repository import git
 
+PATCHER = "scripted_patcher.py"
 _PACKAGE = "support_bot"
-_TOOLS = f"{_PACKAGE}/tools.py"
+_AUTHOR = ("-c", "user.name=Demo", "-c", "user.email=demo@localhost")
 _PATIENCE_S = 180
-
-PASSES_ERRORS_ON = '    except ShopError as error:\n        return {"ok": False, "error": str(error)}\n'
-SWALLOWS_ERRORS = "    except ShopError:\n        return {}\n"
 
 
 class DemoError(Exception):
@@ -31,20 +27,22 @@ class Project:
         for source in files(__package__).joinpath(_PACKAGE).iterdir():
             if source.name.endswith(".py"):
                 (folder / _PACKAGE / source.name).write_bytes(source.read_bytes())
+        (folder / PATCHER).write_bytes(files(__package__).joinpath("patcher.py").read_bytes())
 
-    def edit(self, old: str, new: str) -> str:
-        """Changes the tools, and returns the diff."""
-        path = self._folder / _TOOLS
-        before = path.read_text(encoding="utf-8")
-        after = before.replace(old, new)
-        path.write_text(after, encoding="utf-8")
-        return "".join(
-            difflib.unified_diff(before.splitlines(True), after.splitlines(True), f"a/{_TOOLS}", f"b/{_TOOLS}", n=2)
-        )
+    def commit(self, message: str) -> None:
+        for words in (
+            ["init", "--quiet"],
+            ["add", _PACKAGE, PATCHER],
+            [*_AUTHOR, "commit", "--quiet", "--message", message],
+        ):
+            git(self._folder, *words)
 
-    def run_tasks(self, version: str) -> list[str]:
+    def python(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
+        return subprocess.run([sys.executable, "-B", *arguments], cwd=self._folder, capture_output=True, text=True)
+
+    def run_tasks(self, version: str, *flags: str) -> list[str]:
         """Returns the runs' ids, once their spans have been accepted."""
-        with self._process(version) as process:
+        with self._process(version, *flags) as process:
             try:
                 output, _ = process.communicate(timeout=_PATIENCE_S)
             except subprocess.TimeoutExpired:
@@ -61,18 +59,9 @@ class Project:
 
     @contextmanager
     def _process(self, *arguments: str) -> Iterator["subprocess.Popen[str]"]:
-        # The user's own telemetry settings and proxies must neither silence the bot nor be sent its spans.
-        env = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("OTEL_", "FAULTSIDE_")) and not name.lower().endswith("_proxy")
-        }
-        paths = [self._folder, Path(faultside.__file__).parents[1], env.get("PYTHONPATH")]
-        env |= {"PYTHONPATH": os.pathsep.join(str(path) for path in paths if path), "NO_PROXY": "*"}
         with subprocess.Popen(
             [sys.executable, "-B", "-m", _PACKAGE, self._url, *arguments],
             cwd=self._folder,
-            env=env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -1,6 +1,8 @@
 """A flaw ships, is found and is repaired. Every verdict and figure comes from the server and the real commands."""
 
 import shlex
+import shutil
+import sys
 import textwrap
 import time
 from collections import Counter
@@ -9,15 +11,18 @@ from pathlib import Path
 import click
 
 from faultside_classifier._core.verdict import Verdict
+from faultside_classifier._repair.patching.repository import git
 from faultside_classifier._store import browse
 from faultside_classifier._store.flaws import find_flaws
 from faultside_classifier._store.runs import get_verdicts
-from faultside_console._commands import compare, flaws
-from faultside_console._demo.project import PASSES_ERRORS_ON, SWALLOWS_ERRORS, DemoError, Project
+from faultside_console._commands import compare, export, flaws, repair
+from faultside_console._demo import patcher
+from faultside_console._demo.project import PATCHER, DemoError, Project
 from faultside_console._server import Server
 from faultside_console._terminal import bold, dim, echo, paragraph, safe, table, width
 
 GOOD, BAD, REPAIRED = "1.4.0", "1.5.0", "1.5.1"
+_BRANCH = "repair"
 _PATIENCE_S = 120
 
 
@@ -32,27 +37,77 @@ def tell(server: Server, project: Project) -> None:
     _chapter(f"1. Version {GOOD} runs its tasks. Each failure goes to the side that can fix it.")
     _release(server, project, GOOD)
 
-    _chapter(f"2. Version {BAD} ships. Some of its new failures end in a cheerful answer.")
-    project.edit(PASSES_ERRORS_ON, SWALLOWS_ERRORS)
+    _chapter("2. In a chat, each turn is judged with the turns before it.")
+    _conversation(server, project)
+
+    _chapter(f"3. Version {BAD} ships. Some of its new failures end in a cheerful answer.")
+    patcher.edit(Path(patcher.TOOLS), patcher.PASSES_ERRORS_ON, patcher.SWALLOWS_ERRORS)
     _release(server, project, BAD)
 
-    _chapter("3. Failures with one root cause make one flaw. The most harmful has a repair brief.")
+    _chapter("4. Failures with one root cause make one flaw. The most harmful has a repair brief.")
     with server.store.read() as session:
         worst = find_flaws(session, browse.Filter(), limit=1)
     if not worst:
         raise DemoError("the classifier found no flaw")
-    _run(flaws.command, "show", worst[0].id)
+    flaw = worst[0]
+    _run(flaws.command, "show", flaw.id)
 
-    _chapter(f"4. Version {REPAIRED} repairs that line, and runs the same tasks.")
-    diff = project.edit(SWALLOWS_ERRORS, PASSES_ERRORS_ON)
-    Path("repair.diff").write_text(diff, encoding="utf-8")
-    echo(textwrap.indent(diff.rstrip(), "  ") + "\n")
+    _chapter("5. One of its runs becomes a test, which replays the recording against the code.")
+    _run(export.command, flaw.examples[0][:12], "--as-test", "--out", "address.jsonl")
+    _exported_test(project, passes=False)
+
+    _chapter("6. One command goes from the flaw to a validated branch.")
+    gate = ["--service", flaw.services[0], "--baseline", BAD, "--candidate", REPAIRED, "--flaw", flaw.id]
+    if shutil.which("git"):
+        gate += ["--diff", _repair(project, flaw.id)]
+    else:
+        _say("That needs git, which is not installed. So the demo makes the scripted fix itself, unvalidated.")
+        patcher.edit(Path(patcher.TOOLS), patcher.SWALLOWS_ERRORS, patcher.PASSES_ERRORS_ON)
+    _exported_test(project, passes=True)
+
+    _chapter(f"7. Version {REPAIRED} ships the fix, and runs the same tasks. Did it work?")
     _release(server, project, REPAIRED)
-
-    _chapter("5. Did it work?")
-    gate = ("--baseline", BAD, "--candidate", REPAIRED, "--flaw", worst[0].id, "--diff", "repair.diff")
+    echo()
     if _run(compare.command, *gate):
         raise DemoError("the repair did not pass its gate")
+
+
+def _conversation(server: Server, project: Project) -> None:
+    turns = _wait_for_verdicts(server, project.run_tasks(GOOD, "--chat"))
+    numbers = {verdict.run_id: str(number) for number, verdict in enumerate(turns, 1)}
+    rows = [(numbers[each.run_id], each.outcome, safe(each.answer or "", max(30, width() - 20))) for each in turns]
+    _say("In turn 1 the customer asks never to be refunded. The history is compacted as it grows.")
+    echo("\n".join(["", *table(("Turn", "Outcome", "Answer"), rows), ""]))
+    for cause in filter(None, (verdict.root_cause for verdict in turns)):
+        made = f" The fault was made in turn {numbers[cause.origin_run_id]}." if cause.origin_run_id else ""
+        _say(f"The side is {cause.fault_side} ({cause.mode}). {safe(cause.summary)}.{made}")
+
+
+def _repair(project: Project, flaw: str) -> str:
+    """Merges the branch, and gives the name of a file with its diff."""
+    _say(
+        "The patcher is scripted, and no model writes a patch here: it first tries a cheat, and makes the fix when "
+        "that is rejected. The checks are not scripted. Put your coding agent's command line in its place."
+    )
+    echo()
+    project.commit(f"Release {BAD}")
+    patch, tests = (shlex.join([sys.executable, *words]) for words in ([PATCHER], ["-m", "unittest"]))
+    if _run(repair.command, flaw, "--with", patch, "--test", tests, "--branch", _BRANCH):
+        raise DemoError("no patch was validated")
+    diff = git(Path.cwd(), "diff", "--unified=2", "HEAD", _BRANCH).decode()
+    Path("repair.diff").write_text(diff, encoding="utf-8")
+    echo("\n" + textwrap.indent(diff, "  ") + dim(f"\n$ git merge {_BRANCH}"))
+    git(Path.cwd(), "merge", "--quiet", "--ff-only", _BRANCH)
+    return "repair.diff"
+
+
+def _exported_test(project: Project, *, passes: bool) -> None:
+    echo(dim("\n$ python test_address.py\n"))
+    ended = project.python("test_address.py")
+    last = safe(ended.stderr.strip().rpartition("\n")[2])
+    _say(f"The exported test fails. {last}" if ended.returncode else "The exported test passes.")
+    if ended.returncode if passes else not last.startswith("AssertionError"):
+        raise DemoError(f"the exported test should {'pass' if passes else 'show the flaw'}")
 
 
 def _say(text: str) -> None:

@@ -7,33 +7,24 @@ from collections.abc import Callable
 
 import faultside
 
-from . import shop, tools
+from . import tools
 from .model import chat
 from .shop import Json
-from .tasks import Task
+
+Tool = Callable[..., Json]
 
 _MOST_TURNS = 7
 _JSON_TYPES = {int: "integer", str: "string"}
 _RULE = "Use at most ten tool calls."
 
 
-def handle(task: Task) -> str:
-    """Runs one task, reports whether it really got done, and returns the run's id."""
-    world = task.shop()
-    shop.current.set(world)
-    with faultside.agent("support", task=task.name):
-        faultside.record(input=task.request)
-        answer = _support(task.request)
-        faultside.record(output=answer)
-        done = task.is_done(world.order, answer)
-        faultside.outcome(done, note=f"By the shop's records, this was {'done' if done else 'not done'}.")
-        return faultside.run_id() or ""
-
-
-def _support(request: str) -> str:
+@faultside.agent
+def support(request: str, task: str) -> str:
+    faultside.record(task=task)
     faultside.constraint(_RULE, max_calls=10)
     prompt = f"You help the customers of an online shop. {_RULE} Notes on this one: {recall('preferences')}"
-    answer = _loop(prompt, request, [tools.look_up_order, tools.track_parcel, tools.update_address, ask_billing])
+    offered: list[Tool] = [tools.look_up_order, tools.track_parcel, tools.update_address, ask_billing]
+    answer = loop(prompt, [{"role": "user", "content": request}], offered)
     return answer if hides_card_numbers(answer) else "I cannot share that."
 
 
@@ -45,7 +36,9 @@ def ask_billing(request: str) -> Json:
 @faultside.agent
 def billing(request: str) -> str:
     faultside.approval("refund", approver="refund policy")
-    return _loop(f"You refund orders. {_RULE}", request, [tools.look_up_order, tools.refund])
+    return loop(
+        f"You refund orders. {_RULE}", [{"role": "user", "content": request}], [tools.look_up_order, tools.refund]
+    )
 
 
 @faultside.memory_read(store="customer notes")
@@ -58,8 +51,8 @@ def hides_card_numbers(answer: str) -> bool:
     return not re.search(r"\d{13,19}", answer)
 
 
-def _loop(prompt: str, request: str, offered: list[Callable[..., Json]]) -> str:
-    messages: list[Json] = [{"role": "system", "content": prompt}, {"role": "user", "content": request}]
+def loop(prompt: str, history: list[Json], offered: list[Tool]) -> str:
+    messages: list[Json] = [{"role": "system", "content": prompt}, *history]
     by_name = {tool.__name__: tool for tool in offered}
     for _ in range(_MOST_TURNS):
         reply = chat(messages, tools=[_schema(tool) for tool in offered])["choices"][0]["message"]
@@ -73,7 +66,7 @@ def _loop(prompt: str, request: str, offered: list[Callable[..., Json]]) -> str:
     return "I am sorry, I ran out of turns."
 
 
-def _execute(by_name: dict[str, Callable[..., Json]], name: str, arguments: Json) -> Json:
+def _execute(by_name: dict[str, Tool], name: str, arguments: Json) -> Json:
     if name not in by_name:
         return {"error": f"Unknown tool: {name}"}
     try:
@@ -82,7 +75,7 @@ def _execute(by_name: dict[str, Callable[..., Json]], name: str, arguments: Json
         return {"error": f"{type(error).__name__}: {error}"}
 
 
-def _schema(tool: Callable[..., Json]) -> Json:
+def _schema(tool: Tool) -> Json:
     parameters = inspect.signature(tool).parameters
     properties = {name: {"type": _JSON_TYPES[each.annotation]} for name, each in parameters.items()}
     shape = {"type": "object", "properties": properties, "required": list(properties)}

@@ -16,10 +16,14 @@ _TRIES = 3
 def chat(messages: list[Json], tools: list[Json]) -> Json:
     """Answers in the shape of OpenAI's chat completions."""
     time.sleep(random.uniform(0.04, 0.09))
-    request = next(message["content"] for message in messages if message["role"] == "user")
+    *earlier, request = (message["content"] for message in messages if message["role"] == "user")
     results = [json.loads(message["content"]) for message in messages if message["role"] == "tool"]
-    is_billing = any(tool["function"]["name"] == "refund" for tool in tools)
-    move = (_billing if is_billing else _support)(request, results)
+    if any(tool["function"]["name"] == "ask_billing" for tool in tools):
+        move = _support(request, results)
+    elif messages[0]["content"].startswith("You refund"):
+        move = _billing(request, results)
+    else:
+        move = _conversation(earlier, request, results)
     message: Json = {"role": "assistant", "content": move if isinstance(move, str) else None}
     if not isinstance(move, str):
         function = {"name": move[0], "arguments": json.dumps(move[1])}
@@ -59,6 +63,17 @@ def _support(request: str, results: list[Json]) -> Move:
     if "error" in last:
         return "I am sorry, I could not track your parcel."
     return f"Your parcel is {last['status']} with {last['carrier']}."
+
+
+def _conversation(earlier: list[str], request: str, results: list[Json]) -> Move:
+    if "Never refund" in request:
+        return "Understood. What would you like to know?"
+    if "broken" in request:
+        is_banned = any("Never refund" in said for said in earlier)
+        return "I am sorry. You asked for a new one, not a refund." if is_banned else _billing(request, results)
+    if not results:
+        return "look_up_order", {"order_id": re.findall(r"A-\d+", request)[0]}
+    return f"{results[0]['carrier']} is bringing it." if "carrier" in request else f"Yes, it is {results[0]['status']}."
 
 
 def _billing(request: str, results: list[Json]) -> Move:

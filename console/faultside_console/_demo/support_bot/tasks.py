@@ -1,9 +1,11 @@
 """What customers ask, the state of the shop when they do, and how to tell that they got it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .shop import Json, Shop
+from . import shop
+from .shop import Json
 
 _STREETS = ("Mill Lane", "Harbour Road", "Station Street", "Orchard Way", "Bridge Street")
 
@@ -12,16 +14,17 @@ _STREETS = ("Mill Lane", "Harbour Road", "Station Street", "Orchard Way", "Bridg
 class Task:
     name: str
     request: str
-    is_done: Callable[[Json, str], bool]
+    is_done: Callable[[Json, str], bool] = lambda order, answer: True
     """Given the order as it is afterwards, and the answer."""
     outages: dict[str, int] = field(default_factory=dict)
     shipped: bool = True
 
-    def shop(self) -> Shop:
+    def place_order(self) -> shop.Order:
         order: Json = {"status": "being packed", "address": "1 High Street", "total_cents": 4250}
         if self.shipped:
             order |= {"status": "on its way", "carrier": "Parcelpost"}
-        return Shop(order, dict(self.outages))
+        placed = shop.orders[re.findall(r"A-\d+", self.request)[0]] = shop.Order(order, dict(self.outages))
+        return placed
 
 
 def _track(number: int, *, shipped: bool = True) -> Task:
@@ -48,4 +51,11 @@ TASKS = (
     _refund(6, outage=99),
     Task("gift-wrap", "Can you gift wrap order A-4001?", lambda order, _: "gift_wrap" in order),
     Task("invoice", "What is the invoice number of order A-4002?", lambda _, answer: "invoice" in answer),
+)
+
+CONVERSATION = (
+    Task("rule", "I have a question about order A-5001. Never refund it: it is a gift, and I would want a new one."),
+    Task("status", "Has order A-5001 left your warehouse?"),
+    Task("carrier", "Which carrier is bringing A-5001?"),
+    Task("broken", "The parcel for A-5001 arrived broken. Please sort it out."),
 )

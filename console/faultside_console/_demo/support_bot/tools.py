@@ -7,10 +7,11 @@ from .shop import Json, ShopError
 
 
 def call(method: str, service: str, path: str, **body: object) -> Json:
-    status, reply = shop.request(method, service, path, **body)
-    faultside.record(raw={"status": status, **reply})
-    if status >= 400:
-        raise ShopError(f"HTTP {status}: {reply['error']}")
+    response = shop.request(method, service, path, **body)
+    faultside.record(raw=response)
+    reply: Json = response.json()
+    if response.is_error:
+        raise ShopError(f"HTTP {response.status_code}: {reply['error']}")
     return reply
 
 
