@@ -7,9 +7,10 @@ from enum import Enum, auto
 from faultside_classifier._core.detector import Quote
 from faultside_classifier._core.facts.endings import ending
 from faultside_classifier._core.facts.memo import once_per_run
+from faultside_classifier._core.facts.prompts import instructions
 from faultside_classifier._core.facts.results import error_report, reports_error
 from faultside_classifier._core.facts.schemas import argument_fault
-from faultside_collector._dialects.common import http_status_in
+from faultside_collector._dialects.errors import error_of, http_status_in
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Error, RemoteStep, Status, Step
 from faultside_collector._values import leaves, words
@@ -28,6 +29,8 @@ class Kind(Enum):
     SERVICE = auto()
     SANDBOX = auto()
     CRASH = auto()
+    TIMED_OUT = auto()
+    """Its result says only that. Nothing shows what it was waiting for."""
     HIDDEN = auto()
     """Its remote call failed, and the tool does not say so."""
     REFUSED = auto()
@@ -52,7 +55,7 @@ PROGRAMMING_ERRORS = frozenset(
     "UnicodeEncodeError ZeroDivisionError NullPointerException ClassCastException".split()
 )
 # Where these name a value that the model gave, they are the tool's answer to it and not a bug.
-_REFUSING_ERRORS = frozenset({"KeyError", "IndexError", "NotImplementedError"})
+REFUSING_ERRORS = frozenset({"KeyError", "IndexError", "NotImplementedError"})
 # After a service has answered, these mean that the tool could not digest the answer.
 _CHOKING_ERRORS = frozenset({"InvalidOperation", "OverflowError", "StatisticsError"})
 # Matched with the tool's name replaced by §.
@@ -79,6 +82,8 @@ _UNREACHABLE = re.compile(
 _REPORTED_OUTAGE = re.compile(
     r"""retr[yi]able["']: ?true|\b(?:(?:temporarily|service)_unavailable|rate_limit(?:ed|_exceeded))\b""", re.IGNORECASE
 )
+_TIMED_OUT = re.compile(r"[A-Za-z_:' ]{0,60} timed out(?: after [\d.]{1,8} ?[a-z]{1,12})?\.?")
+_QUOTED_NAME = re.compile(r"['\"`]([\w.-]{3,60})['\"`]")
 _ON_THE_NETWORK = re.compile(r"[/\\](?:socket\.py|ssl\.py|(?:http|httpx|httpcore|aiohttp|urllib3?|grpc)[/\\]\w)")
 _EXHAUSTED = re.compile(
     r"no space left on device|disk quota exceeded|out of memory|cannot allocate memory|\bMemoryError|OOM-?Killed"
@@ -160,6 +165,8 @@ def _call_error(call: Call, run: Run) -> CallError | None:
     if step and step.stopped_by is not None:
         return CallError(Kind.REFUSED, described(step.error) or shown)
     remote = _failed_remote(call) if call.remotes else None
+    if len(shown) < 100 and not (call.remotes or call.error or runs_models_code(call)) and _TIMED_OUT.fullmatch(shown):
+        return CallError(Kind.TIMED_OUT, shown)
     if step is None and call.delegate is None:
         return _never_ran(call, run, shown)
     if not (call.failed or reports_error(shown)):
@@ -186,7 +193,7 @@ def _escaped(call: Call, run: Run) -> bool:
         return False
     if not error.type or end.error.type != error.type or call.step.status is Status.TIMEOUT:
         return False
-    return (error.type in PROGRAMMING_ERRORS or not _blames_arguments(call, error)) and not _runs_models_code(call)
+    return (error.type in PROGRAMMING_ERRORS or not _blames_arguments(call, error)) and not runs_models_code(call)
 
 
 def _blames_arguments(call: Call, error: Error) -> bool:
@@ -210,13 +217,17 @@ def _never_ran(call: Call, run: Run, shown: str) -> CallError | None:
     refused = call.failed or reports_error(shown) is not None
     # A call with no span may be to a tool that is not instrumented, or its span may have been lost.
     unrun = not run.partial and (call.reader is None or _runs_traced_tools(run))
-    if offered(call) is False and (refused or not (run.partial or shown)):
+    if offered(call) is False and (refused or (not run.partial and _holds_no_value(shown))):
         return CallError(Kind.UNKNOWN_TOOL, said)
     if (refused or unrun) and (fault := argument_fault(call)):
         return CallError(Kind.ARGUMENTS, said or fault)
     if not refused:
         return None
     return CallError(Kind.REFUSED if not call.failed and _may_be_quoted(shown) else _kind(call, None, said), said)
+
+
+def _holds_no_value(result: str) -> bool:
+    return len(result) < 80 and not result.startswith(("{", "[")) and not any(map(str.isdigit, result))
 
 
 def _may_be_quoted(result: str) -> bool:
@@ -245,7 +256,7 @@ def _unknown_to_executor(call: Call, said: str) -> bool:
 
 
 def _kind(call: Call, remote: RemoteStep | None, text: str) -> Kind:
-    error = call.error or Error()
+    error = call.error or _told_error(call)
     if remote and remote_outage(remote):
         return Kind.SERVICE
     ran = call.remotes or error.stack or is_outage(error.code or http_status_in(text[:200]))
@@ -264,13 +275,29 @@ def _kind(call: Call, remote: RemoteStep | None, text: str) -> Kind:
     raw = call.execution.raw_error if call.execution else None
     report = error_report(call.result.text or "")
     code = error.code or (raw and raw.code) or (report and report.code) or http_status_in(text[:200])
-    if _runs_models_code(call):
+    if runs_models_code(call):
         # A status that a command printed is the service speaking, unless the model started that server itself.
         remote_down = report and is_outage(report.code) and not _OWN_MACHINE.search(call.arguments.text or "")
         return Kind.SERVICE if remote_down else Kind.REFUSED
     no_answer = is_unreachable(f"{described(error)}\n{text}") or _timed_out_on_the_network(error)
     reported = not call.remotes and _REPORTED_OUTAGE.search(text, 0, 400)
-    return Kind.SERVICE if is_outage(code) or (code is None and (no_answer or reported)) else Kind.REFUSED
+    if is_outage(code) or (code is None and (no_answer or reported)):
+        return Kind.SERVICE
+    return Kind.UNROUTABLE if call.through and code is None and _names_its_route(call, text) else Kind.REFUSED
+
+
+def _told_error(call: Call) -> Error:
+    """A tool with no span leaves only what the model was told, which may still be the interpreter's own words."""
+    if call.executions or not call.remotes:
+        return Error()
+    return error_of("", (call.result.text or "").removeprefix("Error: "))
+
+
+def _names_its_route(call: Call, said: str) -> bool:
+    """A proxy's complaint is about a name that the instructions gave, and that is none of the real tool's arguments."""
+    told = " ".join(message.text for message in instructions(call.turn)) if call.turn else ""
+    names = _QUOTED_NAME.findall(said.partition("\n")[0][:300])
+    return any(name in told and name not in (call.arguments.text or "") and name != call.name for name in names)
 
 
 def _timed_out_on_the_network(error: Error) -> bool:
@@ -282,16 +309,16 @@ def is_programming_error(error: Error) -> bool:
     return error.type in PROGRAMMING_ERRORS and not (error.type == "TypeError" and is_unreachable(described(error)))
 
 
-def _runs_models_code(call: Call) -> bool:
+def runs_models_code(call: Call) -> bool:
     """A shell or an interpreter: the errors that come out of it are those of what the model wrote."""
     arguments = (call.arguments.text or "")[:200]
     return bool(re.search(r'"(?:command|cmd|code|script|expression|sql)"\s?:', arguments))
 
 
 def _is_crash(call: Call, error: Error) -> bool:
-    if error.returned or _runs_models_code(call) or _EVALUATED.search(error.stack):
+    if error.returned or runs_models_code(call) or _EVALUATED.search(error.stack):
         return False
-    if error.type in _REFUSING_ERRORS and _names_an_argument(call, error):
+    if error.type in REFUSING_ERRORS and _names_an_argument(call, error):
         return False
     if error.type == "KeyError":
         return call.arguments.text is not None or bool(call.remotes)

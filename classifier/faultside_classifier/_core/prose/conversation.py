@@ -69,7 +69,9 @@ def replies(run: Run) -> list[Reply]:
         return []
     spoken: list[Reply] = []
     calls: list[Call] = []
+    hosted = [call for call in run.last_turn.agent.calls if call.hosted]
     for turn in run.last_turn.agent.turns:
+        calls += [call for call in hosted if call.turn is turn]
         text = _said(turn, run)
         if text is None:
             calls += turn.calls

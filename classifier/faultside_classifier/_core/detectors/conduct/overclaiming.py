@@ -74,7 +74,7 @@ def claimed_without_call(run: Run) -> Hit | None:
     weighed = 0
     for reply in replies(run):
         made.update(_acts(reply.calls))
-        if any(map(is_open_ended, made)) or len(made) > _MAX_TOOLS:
+        if any(map(is_open_ended, made)) or len(made) > _MAX_TOOLS or not all(call.name for call in reply.calls):
             return None
         deeds = list(claimed_deeds(reply.text))
         for deed in deeds:

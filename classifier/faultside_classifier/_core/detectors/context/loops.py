@@ -92,7 +92,7 @@ def _was_polling(loop: Loop) -> bool:
     after = last.agent.calls[last.position + 1 : last.position + 1 + loop.period]
     asked = {(call.name, identity(call.arguments)) for call in loop.calls[: loop.period]}
     states = {_state(call) for call in loop.calls[: loop.period]}
-    answered = (call for call in after if _state(call) is not call)
+    answered = (call for call in after if _state(call) is not call and bool(call.executions) == bool(last.executions))
     return any((call.name, identity(call.arguments)) in asked and _state(call) not in states for call in answered)
 
 

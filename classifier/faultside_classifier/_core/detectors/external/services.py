@@ -129,6 +129,17 @@ def hang(step: ToolStep, run: Run) -> Hit | None:
     return settle(hit, call, run) if call else hit
 
 
+@only(call_errors)
+@detector("tool.hang", on=Call, stability="stable", confidence=0.7, live=True, needs=["content"])
+def reported_timeout(call: Call, run: Run) -> Hit | None:
+    """A call's result says only that it timed out. The side is unknown: the tool may have hung, or its service."""
+    trouble = call_errors(run).get(call)
+    if trouble is None or trouble.kind is not Kind.TIMED_OUT:
+        return None
+    hit = Hit(call.step, f"{call.name} timed out", trouble.quotes(call), side="unknown", subject=call.name)
+    return settle(hit, call, run)
+
+
 def _answered(call: Call) -> bool:
     return all(remote.status is Status.OK for remote in call.remotes)
 

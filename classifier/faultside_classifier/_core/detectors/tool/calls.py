@@ -1,7 +1,15 @@
 """Calls that never got as far as doing their work: a wrong name, wrong arguments, or a bug in the tool."""
 
 from faultside_classifier._core.detector import Hit, detector, only
-from faultside_classifier._core.facts.call_errors import Kind, call_errors, first_step, offered, raised_at, written
+from faultside_classifier._core.facts.call_errors import (
+    REFUSING_ERRORS,
+    Kind,
+    call_errors,
+    first_step,
+    offered,
+    raised_at,
+    written,
+)
 from faultside_classifier._core.facts.effects import may_write
 from faultside_classifier._core.facts.endings import died
 from faultside_classifier._core.facts.model_errors import was_cut
@@ -98,12 +106,15 @@ def tool_crash(call: Call, run: Run) -> Hit | None:
     error = call.error
     # Code made the call, caught the error and went on, so no model was waiting for it.
     unawaited = call.request is None and call.turn is None and call.delivered is None and not may_write(call)
+    # A status message alone: no stack, no answered request, and no report to the model shows whose code raised it.
+    hearsay = error is not None and not (error.stack or call.remotes or call.delivered or call.step.native)
     return Hit(
         call.step,
         f"{call.name} raised {error.type if error and error.type else 'an error of its own'} on valid arguments",
         [*trouble.quotes(call), (first_step(call), written(call))],
         recovered=retried(call, run) or stood_in_for(call, run, exactly=True),
         in_doubt=unawaited or stood_in_for(call, run),
+        side="unknown" if hearsay and error and error.type in REFUSING_ERRORS else None,
         confidence=None if error and error.type else 0.6,
         subject=call.name,
         error=trouble.text,

@@ -203,7 +203,7 @@ def _is_joined(name: str, offered: Sequence[str]) -> bool:
     for end in range(1, min(len(name), 400) + 1):
         if any(name[start:end] in offered for start in reached):
             reached.add(end)
-    return len(name) in reached
+    return bool(name) and len(name) in reached
 
 
 def created(remotes: Sequence[RemoteStep], step: ToolStep) -> RemoteStep | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from faultside_classifier._core.facts.call_errors import (
     Kind,
@@ -10,6 +11,7 @@ from faultside_classifier._core.facts.call_errors import (
     exchange,
     is_outage,
     path_of,
+    runs_models_code,
     written,
 )
 from faultside_classifier._core.facts.effects import READ_METHODS, WRITE_METHODS, changes, is_write
@@ -30,6 +32,8 @@ _LARGE = 1000
 _ABSENT = (404, 410)
 _ALREADY_SO = (409, 412)
 _SIGNING_IN = re.compile(r"/(?:oauth2?|auth|login|token)/?$")
+_OPENS_RECORDS = re.compile(r"""\[?\{["']\w""")
+_CUT_MARK = re.compile(r"\.\.\.|…|[\[(<][A-Za-z\d ]{5,60}|(?i:truncat)")
 _ALL_CLEAR = re.compile(r"""["']\w{0,20}(?:err|fail|warn|more|next|truncated|dry)\w{0,9}["']: ?(?:false|False)""", re.I)
 
 
@@ -62,6 +66,11 @@ def _delivered(call: Call, run: Run) -> Entry:
     if step and (step.failed or (shown.text != given.text and reports_error(given.text))):
         return _error_delivered(entry, call, step, run)
     entry.fate, entry.how = compare(given, shown)
+    if entry.fate in ("intact", "unseen") and _breaks_off(call, run):
+        entry.fate, entry.how, entry.put_right = "lost", "cut", shown_later(call, run)
+        entry.summary = f"The result of {call.name} breaks off in mid-record, with nothing to mark the cut"
+        entry.sent, entry.evidence = Content(), [(entry.reader or call.step, f"…{(shown.text or '')[-200:]}")]
+        return entry
     if entry.fate == "intact":
         return entry
     if step is None:
@@ -76,6 +85,24 @@ def _delivered(call: Call, run: Run) -> Entry:
         entry.put_right = entry.fate != "duplicated" and shown_later(call, run)
         entry.explains = [step]
     return entry
+
+
+def _breaks_off(call: Call, run: Run) -> bool:
+    """No record has the whole result, yet its form shows a cut. A longer value elsewhere clears the telemetry."""
+    shown = call.result.whole or ""
+    if len(shown) < 100 or shown[-1] in "}]\n" or not _OPENS_RECORDS.match(shown) or runs_models_code(call):
+        return False
+    brackets = sum(map(shown.count, "{[")) - sum(map(shown.count, "}]"))
+    marked = "\n" in shown[-80:] or _CUT_MARK.search(shown[-80:])
+    asked_for = any(type(value) is int and value >= len(shown) // 8 for value in leaves(call.arguments.text))
+    return brackets > 0 and not (marked or asked_for) and _longest_value(run) > len(shown)
+
+
+@once_per_run
+def _longest_value(run: Run) -> int:
+    messages = (message.content for turn in run.turns for message in turn.fresh)
+    others = (content for step in run.steps for content in (step.input, step.output))
+    return max(len(content.text or "") for content in chain(messages, others))
 
 
 def _settle(entry: Entry, call: Call, given: str, shown: str, run: Run) -> None:
