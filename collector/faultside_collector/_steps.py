@@ -24,6 +24,9 @@ class Status(StrEnum):
     """Known only from a heartbeat: `end_ns` is when it was last seen running."""
 
 
+_FAILURES = (Status.ERROR, Status.TIMEOUT)
+
+
 @dataclass(slots=True, unsafe_hash=True)
 class Content:
     """A recorded value. Anything but a string is held as JSON text."""
@@ -185,7 +188,7 @@ class Step:
 
     @property
     def failed(self) -> bool:
-        return self.status in (Status.ERROR, Status.TIMEOUT)
+        return self.status in _FAILURES
 
     @property
     def span_id(self) -> str | None:

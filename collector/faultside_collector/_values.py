@@ -12,6 +12,7 @@ from faultside_collector._steps import Content
 
 # Scripts written without spaces are compared a character at a time.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
+_ASCII_WORDS = bytes(ord(char.lower() if char.isalnum() else " ") for char in map(chr, range(128))).ljust(256)
 _MAX_NESTING = 3
 _OPENERS = ("{", "[")
 
@@ -69,7 +70,7 @@ def plain(text: str) -> str:
 
 
 def tokens(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+    return text.encode().translate(_ASCII_WORDS).decode().split() if text.isascii() else _WORD.findall(text.casefold())
 
 
 def words(text: str) -> set[str]:

@@ -1,7 +1,7 @@
 """The one classifier that files, the live stream and tests all use."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from operator import attrgetter
 from typing import Any
@@ -103,7 +103,9 @@ class Classifier:
                 try:
                     if not (items := pick(run) if items is None else items):
                         break
-                    own = [detection(detector, weighed(hit, run), run) for hit in _hits(detector, options, items, run)]
+                    if not (hits := _hits(detector, options, items, run)):
+                        continue
+                    own = [detection(detector, weighed(hit, run), run) for hit in hits]
                 except Exception as error:
                     gaps.append(Gap("detector_failed", f"{detector.name} raised {type(error).__name__}."))
                     if self.on_error:
@@ -118,12 +120,14 @@ class Classifier:
         return sorted(found.values(), key=Detection.order), gaps
 
 
-def _hits(detector: Detector, options: Mapping[str, Any], items: Iterable[Any], run: Run) -> Iterator[Hit]:
+def _hits(detector: Detector, options: Mapping[str, Any], items: Iterable[Any], run: Run) -> list[Hit]:
     check = partial(detector.check, **options) if options else detector.check
+    hits: list[Hit] = []
     for item in items:
         found = check(run) if item is run else check(item, run)
         if found is not None:
-            yield from (found,) if isinstance(found, Hit) else found
+            hits += (found,) if isinstance(found, Hit) else found
+    return hits
 
 
 @cache

@@ -43,7 +43,7 @@ def describe(run: Run, verdict: Verdict, prices: Mapping[str, Price]) -> None:
             elif usage.input_tokens or usage.output_tokens:
                 unpriced[turn.step.model or "unknown"] = None
     verdict.unpriced_models = [clip(model, _MAX_NAME) for model in unpriced][:_MAX_UNPRICED]
-    verdict.claimed_success = _claims_success(run.answer.text or "")
+    verdict.claimed_success = _claims_success(answer) if answer else False
     verdict.edges = _count_edges(run, verdict)
 
 

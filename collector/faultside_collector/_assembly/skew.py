@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
+from operator import attrgetter
 from typing import TypeVar, cast
 
 from faultside_collector._assembly.tree import Tree, ordered
@@ -18,6 +19,7 @@ _TOLERANCE_NS = 5_000_000
 _MAX_GUESSES = 64
 # Some providers count their ids from zero in each reply.
 _UNIQUE_ID = 12
+_start = attrgetter("start_ns")
 
 S = TypeVar("S", bound=Step)
 Range = tuple[float, float]
@@ -54,8 +56,10 @@ def without_skew(tree: Tree) -> Tree:
     for models, tools in scopes.values():
         if not (models and tools):
             continue
-        models = sorted((_now(model, moved) for model in models), key=_start)
-        tools = sorted((_now(tool, moved) for tool in tools), key=_start)
+        if moved:
+            models, tools = [_now(model, moved) for model in models], [_now(tool, moved) for tool in tools]
+        models.sort(key=_start)
+        tools.sort(key=_start)
         places = _places(models, tools, tree, moved, ended)
         for group, offset in _corrections(places, models, ended):
             for place in group:
@@ -65,10 +69,6 @@ def without_skew(tree: Tree) -> Tree:
 
 def _now(step: S, moved: dict[str, Step]) -> S:
     return cast(S, moved.get(step.id, step))
-
-
-def _start(step: Step) -> int:
-    return step.start_ns
 
 
 def _places(
@@ -82,8 +82,7 @@ def _places(
                 asks.setdefault(key, []).append((position, request))
     places, alike = [], dict[str, list[_Place]]()
     for tool in tools:
-        parent = tree.by_id.get(tool.parent_id or "")
-        places.append(_Place(tool, parent and _now(parent, moved)))
+        places.append(_Place(tool, moved.get(tool.parent_id or "") or tree.by_id.get(tool.parent_id or "")))
         alike.setdefault(tool.call_id if tool.call_id in asks and tool.call_id else tool.name, []).append(places[-1])
     for key, group in alike.items():
         found, by_id = asks.get(key, []), key != group[0].tool.name

@@ -4,6 +4,7 @@ The protobuf library can only parse a whole message, all or nothing, and may nee
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from faultside_collector._otlp.errors import OtlpError
 
@@ -44,6 +45,7 @@ def fields(data: bytes, position: int, end: int) -> Iterator[tuple[int, int, int
         raise OtlpError("not OTLP protobuf, or cut short: it ends inside a field") from None
 
 
+@lru_cache(maxsize=8192)
 def head(number: int, length: int) -> bytes:
     """What precedes a string, bytes or message. OTLP numbers all such fields below 16, so a tag is one byte."""
     parts = [number << 3 | _DELIMITED]

@@ -27,6 +27,10 @@ _VOLATILE = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[\d.]{2,12}|\b[0-9a-f]{8}-[0-9a-f-]{27}\b|\b[0-9a-f]{16,64}\b"
     r"|[\"'](?:(?:request|trace|correlation)_?[iI]d|ts|timestamp|(?:took|latency|elapsed)\w{0,8})[\"']: ?[^,}]{1,80}"
 )
+# Each starts with a character that the engine can skip to, which makes all three far quicker than the whole.
+_SIGNS_OF_VOLATILE = tuple(
+    map(re.compile, (r"-\d\d-", r"[0-9a-f][0-9a-f]{7}", r"[\"'](?:request|trace|correlation|t[sio]|latency|elapsed)"))
+)
 
 
 def decoded(text: str) -> Any:
@@ -79,7 +83,7 @@ def is_prose(text: str) -> bool:
 
 
 def steady(text: str) -> str:
-    return _VOLATILE.sub("", text)
+    return _VOLATILE.sub("", text) if any(sign.search(text) for sign in _SIGNS_OF_VOLATILE) else text
 
 
 def fingerprint(*parts: Content | str | None) -> str:

@@ -1,8 +1,9 @@
 """Changes that a text asks for, and changes that it says were made."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from faultside_classifier._core.prose.claims import assertions
 from faultside_classifier._core.prose.lexicon import BROAD, CHANGES, concept, keys, names_a_change, split_words, stem
@@ -147,9 +148,18 @@ class Deed:
         return bool(related(self.change) & action.keys or (self.keys - BROAD) & action.changes)
 
 
-def claimed_deeds(text: str) -> Iterator[Deed]:
+def claimed_deeds(text: str) -> Sequence[Deed]:
     """Each thing that a reply says has been done, other than in a quotation or a draft."""
-    for sentence in sentences(_own_words(ends(text))):
+    return _claimed_once(ends(text))
+
+
+@lru_cache(maxsize=16)  # several detectors, and the summary, read the same answer
+def _claimed_once(text: str) -> Sequence[Deed]:
+    return tuple(_claimed(text))
+
+
+def _claimed(text: str) -> Iterator[Deed]:
+    for sentence in sentences(_own_words(text)):
         folded = fold(sentence)
         for sign, pattern, plain in _PARAPHRASES:
             folded = pattern.sub(plain, folded) if sign in folded else folded

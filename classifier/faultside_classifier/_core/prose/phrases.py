@@ -9,6 +9,7 @@ _SENTENCE_END = re.compile(
     r"(?!(?<=\d\.) (?:ge[a-zäöü]{4}|(?:Jan|Febr)uar\b|März|Mai\b|Ju[nl]i|Okt|Dez))\s+"
     r"|(?<=[。！？])|\n+"
 )
+_MAY_END_SENTENCE = re.compile("[.!?。！？\n]")
 QUOTATION = re.compile(
     r"""(?<=[\s(*_])(?<!["']: )(?=.\S)(?:"[^"]{12,600}+"|'(?:[^'\n]|(?<=\w)'(?=\w)){12,600}+')(?!\w)"""
     r"|“[^”]{12,600}+”|„[^“]{12,600}+“|«[^»]{12,600}+»|^>.*",
@@ -71,7 +72,8 @@ def fold(text: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    return [stripped for part in _SENTENCE_END.split(text) if (stripped := part.strip())]
+    parts = _SENTENCE_END.split(text) if _MAY_END_SENTENCE.search(text, 0, len(text) - 1) else [text]
+    return [stripped for part in parts if (stripped := part.strip())]
 
 
 def ends(text: str, size: int = 600) -> str:

@@ -26,6 +26,8 @@ from faultside_collector._runs import Agent, Call, Run, Turn
 _MAX_LOOKUPS = 1000
 """Each lookup reads the whole context, so their number is capped to keep the cost linear."""
 _LOOSE_LOOKUP = 30
+_SHORT_CONTEXT = 100_000
+"""Beyond this, looking for a value costs more than finding out whether it matters."""
 _MAX_FINDINGS = 20
 _REFERENCES = frozenset(
     "id ids number no nr ref reference sku iban account recipient recipients to cc bcc email emails address "
@@ -58,6 +60,7 @@ class _Context:
             self._shown[turn] = size
         self._text = "\n".join(parts)
         self._lookups = 0
+        self.is_short = size < _SHORT_CONTEXT
 
     def has(self, value: str, turn: Turn | None) -> bool:
         """The value stands there as it is, or there is no telling."""
@@ -144,7 +147,7 @@ def _invented_by(agent: Agent, run: Run) -> Iterator[_Invention]:
         if not suspects and "'" not in text[:2]:
             continue
         context = _context(agent, run)
-        if suspects and not invented and all(context.has(value, turn) for value in suspects):
+        if suspects and not invented and context.is_short and all(context.has(value, turn) for value in suspects):
             continue
         for field, value in argument_values(call):
             refused = _is_code(value) and _refers(call, field) and _is_unknown(call)
