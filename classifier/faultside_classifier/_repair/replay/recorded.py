@@ -41,6 +41,12 @@ class RecordedCall:
     def title(self) -> str:
         return title_of(self.kind, self.step.name)
 
+    @property
+    def failed_unseen(self) -> bool:
+        """Some instrumentors record a model call's prompt only with its reply. Such a call is known by its place."""
+        step = self.step
+        return isinstance(step, ModelStep) and step.failed and step.messages is None and not step.native
+
     def exchanges(self) -> list[dict[str, Any]]:
         """Its HTTP requests, each with its response. A `body` is None unless it was recorded whole."""
         listed, raw = parse_json(self.attributes.get(attr.EXCHANGES)), getattr(self.step, "raw", UNRECORDED)

@@ -131,7 +131,7 @@ class Replayed:
             if not any(near.id in answered for near in (*recorded.above(step), *recorded.beneath(step)))
         }
         unused = session.named - {name for call in session.ran for name in session.names_of(call)}
-        partial = [str(call.number) for call in session.made if _was_given_more(call.step)]
+        partial = [str(call.number) for call in session.made if call.failed_unseen or _was_given_more(call.step)]
         notes = {
             "Tools that are not decorated run for real": undecorated,
             "Named, but never called": unused,

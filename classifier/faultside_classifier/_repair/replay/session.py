@@ -135,6 +135,10 @@ class Session:
         """By content rather than by order, which differs from run to run where calls are concurrent."""
         given: dict[bool, list[str]] = {}
         for recorded in among:
+            if recorded.failed_unseen:
+                if recorded is among[0]:
+                    return recorded
+                continue
             if (expected := self.expected(recorded)) is None:
                 raise ReplayError(f"what {recorded} was given was not recorded, or content was off")
             if recorded.step.native not in given:
