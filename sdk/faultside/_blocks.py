@@ -50,7 +50,7 @@ def record_on(call: Recording, facts: Facts) -> None:
     if process.hooks and "input" in facts and call.passed is None and call.live:
         # This is when a block's arguments become known, and the last moment at which it can be stopped.
         call.passed, given = ((), None), facts["input"]
-        call.consult_hooks(given if isinstance(given, dict) else {"input": given})
+        call.consult_hooks({**given} if isinstance(given, dict) else {"input": given})
         if call.instead is not None:
             call.instead()
 

@@ -47,10 +47,13 @@ class _Act:
     tool: str
     arguments: dict[str, Any] | None
     """None for a `with` block that has not been told them yet."""
-    identity: object
-    """Equal for identical calls. None where that cannot be told."""
+    key: tuple[object, ...] | None = None
+    """The tool, and the addresses of what has no plain form. None where identical calls cannot be told."""
     objects: tuple[object, ...] = ()
-    """Those that `identity` knows by address, kept so that the address is not used again."""
+    """Kept so that those addresses are not used again."""
+
+    def identity(self) -> object:
+        return self.key and (*self.key, hash(to_json(self.arguments, sort_keys=True)))
 
 
 @dataclass(slots=True, eq=False)
@@ -85,6 +88,10 @@ class _Approval:
     used: bool = False
 
 
+_Done = tuple[tuple[object, ...], _Approval | None]
+"""Of an irreversible call: its `objects`, and the approval that it had."""
+
+
 class RunGuards:
     """What the guards of one run share."""
 
@@ -95,7 +102,7 @@ class RunGuards:
         self.outermost: dict[str, Guard] = {}
         """Those of the outermost agent, for work that comes back through a carrier."""
         self.approvals: deque[_Approval] = deque(maxlen=_MAX_REMEMBERED)
-        self.done: dict[object, tuple[_Act, _Approval | None]] = {}
+        self.done: dict[object, _Done] = {}
 
 
 def _shared(run: Run) -> RunGuards:
@@ -133,18 +140,20 @@ def note_approval(run: Run, tool: str | None, granted: bool, arguments: dict[str
 def check(call: Recording, arguments: dict[str, Any] | None) -> None:
     """The hook."""
     shared: RunGuards | None = call.run.guards
-    if shared is None or not isinstance(call, (ToolCall, ModelCall)):
+    if shared is None or call.kind not in ("tool", "llm"):
         return
-    chain = _chain(call.parent)
-    guards = [*shared.everywhere.values()]
-    for above in chain:
+    guards, top, caller = [*shared.everywhere.values()], call, None
+    while above := top.parent:
+        top = above
         guards += above.guards.values()
-    if IDENTITY in (chain[-1] if chain else call).outer:
+        if caller is None and above.kind in ("agent", "tool"):
+            caller = above
+    if IDENTITY in top.outer:
         guards += shared.outermost.values()
     if not guards:
         return
-    if isinstance(call, ToolCall):
-        _check_tool(call, _act(call, arguments), guards, shared)
+    if call.kind == "tool":
+        _check_tool(call, caller, _act(call, arguments), guards, shared)
     elif not call.admitted:
         _check_model(call, guards)
 
@@ -160,23 +169,22 @@ def _chain(call: Recording | None) -> list[Recording]:
 def _act(call: Recording, arguments: dict[str, Any] | None) -> _Act:
     tool, target = call.declared[attr.CALLEE_NAME], call.plan.target
     if arguments is None:
-        return _Act(tool, None, None)
+        return _Act(tool, None)
     objects = call.passed[0][:1] if target and target.is_method and call.passed else ()
     if target and target.defaults:
         arguments = {**target.defaults, **arguments}
     if _FLAT.issuperset(map(type, arguments.values())):
-        return _Act(tool, arguments, (tool, hash(to_json(arguments, sort_keys=True)), *map(id, objects)), objects)
+        return _Act(tool, arguments, (tool, id(*objects)) if objects else (tool,), objects)
     copier = Copier(_MAX_ARGUMENT_BYTES, hide_secrets=False)
     plain = copier.copy(arguments)
     if copier.cut:
         objects += tuple(value for value in arguments.values() if is_opaque(value))
         copier = Copier(_MAX_ARGUMENT_BYTES, hide_secrets=False)
         copier.copy([value for value in arguments.values() if not is_opaque(value)])
-    identity = None if copier.cut else (tool, hash(to_json(plain, sort_keys=True)), *map(id, objects))
-    return _Act(tool, plain, identity, objects)
+    return _Act(tool, plain, None if copier.cut else (tool, *map(id, objects)), objects)
 
 
-def _check_tool(call: Recording, act: _Act, guards: list[Guard], shared: RunGuards) -> None:
+def _check_tool(call: Recording, caller: Recording | None, act: _Act, guards: list[Guard], shared: RunGuards) -> None:
     for guard in guards:
         deed = _rules.banned(guard, act.tool, act.arguments)
         if guard.grader_paths and not deed and not isinstance(call.parent, VerifierCall):
@@ -184,10 +192,7 @@ def _check_tool(call: Recording, act: _Act, guards: list[Guard], shared: RunGuar
             deed = path and f"passed {path}, which belongs to the grader, to {act.tool}"
         if deed:
             return _stop(call, guard, deed)
-    caller = call.parent
-    while caller is not None and not isinstance(caller, (AgentCall, ToolCall)):
-        caller = caller.parent
-    in_row = act.arguments is not None and not isinstance(caller, ToolCall) and attr.POLLING not in call.declared
+    in_row = act.arguments is not None and not (caller and caller.kind == "tool") and attr.POLLING not in call.declared
     agent = caller.declared[attr.CALLEE_NAME] if caller else ""
     with _lock:
         rows = {}
@@ -196,7 +201,8 @@ def _check_tool(call: Recording, act: _Act, guards: list[Guard], shared: RunGuar
                 deed = _rules.over_budget(guard, calls=guard.calls + 1, seconds=time.monotonic() - guard.started)
             if not deed and in_row and guard.max_repeats is not None:
                 last, times = guard.rows.get(agent, (None, 0))
-                rows[guard] = times + 1 if act.identity is not None and last and act.identity == last.identity else 1
+                is_same = last and act.key and act.key == last.key and act.arguments == last.arguments
+                rows[guard] = times + 1 if is_same else 1
                 deed = _rules.repeated(guard, act.tool, rows[guard])
             if deed:
                 return _stop(call, guard, deed)
@@ -225,7 +231,7 @@ def _claim(call: Recording, act: _Act, shared: RunGuards, required: bool) -> str
     answer = next((answer for answer in fitting if not answer.used), None)
     if answer and not answer.granted:
         return f"called {act.tool} after approval was refused"
-    earlier = shared.done.get(act.identity)
+    earlier = shared.done.get(identity := act.identity())
     if earlier and not _is_fresh(answer, earlier[1], answers) and attr.IDEMPOTENT not in call.declared:
         return f"called {act.tool}, which cannot be undone, a second time"
     if answer is None and not (earlier and attr.IDEMPOTENT in call.declared):
@@ -237,9 +243,9 @@ def _claim(call: Recording, act: _Act, shared: RunGuards, required: bool) -> str
             return f"called {act.tool} without approval"
     if answer and answer.arguments is not None:
         answer.used = True
-    if act.identity is not None:
-        _remember(shared.done, act.identity, (act, answer))
-    call.closing = functools.partial(_release, call, shared, act, answer, earlier)
+    if identity is not None:
+        _remember(shared.done, identity, (act.objects, answer))
+    call.closing = functools.partial(_release, call, shared, identity, answer, earlier)
     return None
 
 
@@ -251,15 +257,15 @@ def _is_fresh(answer: _Approval | None, earlier: _Approval | None, answers: list
 
 
 def _release(
-    call: Recording, shared: RunGuards, act: _Act, answer: _Approval | None, earlier: tuple[_Act, Any] | None
+    call: Recording, shared: RunGuards, identity: object, answer: _Approval | None, earlier: _Done | None
 ) -> None:
     """A call that reported an error may be tried again. One that timed out or was cancelled may have taken effect."""
     status = call.attributes.get(attr.STATUS)
     if (call.failure is not None and status is None) or status == "interrupted":
         with _lock:
-            shared.done.pop(act.identity, None)
+            shared.done.pop(identity, None)
             if earlier:
-                shared.done[act.identity] = earlier
+                shared.done[identity] = earlier
             if answer:
                 answer.used = False
 

@@ -14,6 +14,8 @@ from typing import Any, Protocol
 
 _MAX_COMMAND = 1_000
 _ROUNDING = 1e-9
+_QUOTES = "\"'<>;()"
+_has_words = re.compile(rf"[\s{_QUOTES}]").search
 
 
 class Rule(Protocol):
@@ -41,11 +43,7 @@ def matching_path(arguments: object, patterns: Sequence[str]) -> str | None:
     matches = _matcher(*patterns)
     for text in _strings(arguments):
         if len(text) <= _MAX_COMMAND and "\n" not in text.strip():
-            words = [text]
-            for word in text.split():
-                if (word := word.strip("\"'<>;()")) != text:
-                    words.append(word)
-            for word in words:
+            for word in (text, *(word.strip(_QUOTES) for word in text.split())) if _has_words(text) else (text,):
                 if word and (matches(word) or ("/" in word and matches(posixpath.normpath(word)))):
                     return word
     return None
@@ -53,20 +51,20 @@ def matching_path(arguments: object, patterns: Sequence[str]) -> str | None:
 
 def over_budget(rule: Rule, *, calls: int = 0, tokens: int = 0, dollars: float = 0, seconds: float = 0) -> str | None:
     """Given what has been used, the call in question included."""
-    for used, limit, unit in (
-        (calls, rule.max_calls, "tool calls"),
-        (tokens, rule.max_tokens, "tokens"),
-        (dollars, rule.max_cost_usd, "US dollars"),
-        (seconds, rule.max_seconds, "seconds"),
-    ):
-        if limit is not None and used > limit + _ROUNDING:
-            return f"went over its budget of {limit:g} {unit}"
+    if rule.max_calls is not None and calls > rule.max_calls:
+        return f"went over its budget of {rule.max_calls:g} tool calls"
+    if rule.max_tokens is not None and tokens > rule.max_tokens:
+        return f"went over its budget of {rule.max_tokens:g} tokens"
+    if rule.max_cost_usd is not None and dollars > rule.max_cost_usd + _ROUNDING:
+        return f"went over its budget of {rule.max_cost_usd:g} US dollars"
+    if rule.max_seconds is not None and seconds > rule.max_seconds + _ROUNDING:
+        return f"went over its budget of {rule.max_seconds:g} seconds"
     return None
 
 
 def repeated(rule: Rule, tool: str, times: int) -> str | None:
     """`times` counts one agent's identical calls in a row. Polling tools, and a tool's own calls, are passed over."""
-    if rule.max_repeats is not None and times > max(rule.max_repeats, 1):
+    if rule.max_repeats is not None and times > rule.max_repeats and times > 1:
         return f"made the same call to {tool} {times} times in a row"
     return None
 
@@ -83,15 +81,14 @@ def _matcher(*patterns: str) -> Callable[[str], object]:
 
 def _strings(value: object) -> list[str]:
     found = []
-    pending = [value]
+    pending = [*value.values()] if isinstance(value, dict) else [value]
     for value in pending:
-        if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-            with contextlib.suppress(ValueError, RecursionError):
-                value = json.loads(value)
         if isinstance(value, str):
+            if "{" in value or "[" in value:
+                with contextlib.suppress(ValueError, RecursionError):
+                    pending.append(json.loads(value))
+                    continue
             found.append(value)
-        elif isinstance(value, dict):
-            pending += value.values()
-        elif isinstance(value, (list, tuple)):
-            pending += value
+        elif isinstance(value, (dict, list, tuple)):
+            pending += value.values() if isinstance(value, dict) else value
     return found

@@ -290,6 +290,18 @@ def test_a_block_is_stopped_on_entry_or_when_told_its_arguments(shop):
     assert shop.ran == ["b", "c"]
 
 
+def test_arguments_in_a_dict_that_is_used_again_are_no_repeat(shop):
+    enforce(max_repeats=1)
+    arguments = {}
+
+    def read(page):
+        arguments["page"] = page
+        with faultside.tool("read") as call:
+            call.record(input=arguments)
+
+    assert [runs(read, page) for page in (1, 2, 2)] == [True, True, False]
+
+
 @pytest.mark.parametrize("how", [True, "refuse"])
 def test_a_stop_is_recorded_and_counted(captured, how):
     before = faultside.stats().stopped
