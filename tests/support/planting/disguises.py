@@ -33,13 +33,14 @@ def ciphered(steps, rng):
             "required": list(map(words, old.get("required", ()))),
         }
 
-    known = {}
+    known, errors = {}, {step.output.text for step in steps if step.failed}
 
     def message(old):
         if id(old) not in known:
             requests = [replace(r, name=words(r.name), arguments=content(r.arguments)) for r in old.requests]
+            is_error = old.is_error or old.text in errors
             known[id(old)] = replace(
-                old, content=content(old.content, old.is_error), requests=requests, name=words(old.name)
+                old, content=content(old.content, is_error), requests=requests, name=words(old.name)
             )
         return known[id(old)]
 

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 from faultside_classifier._core.facts.forms import decoded
+from faultside_classifier._core.facts.recovery import values
 from faultside_collector._assembly import assemble
 from faultside_collector._steps import AgentStep, Content, Message, ModelStep, Status, ToolStep
 
@@ -88,7 +89,7 @@ def messages_of(run):
 
 def steps_of(run):
     if not run.transcript:
-        return list(run.steps)
+        return [replace(step, lends=None) for step in run.steps]  # or assembly would put back what a change took out
     messages = messages_of(run)
     if not any(message.role == "user" for message in messages[:2]):
         messages = [
@@ -197,6 +198,8 @@ def is_plain(call, failed):
 
 
 def _shares_values(call, other):
+    if values(call) <= values(other):
+        return True
     first, second = (decoded(each.arguments.text or "") for each in (call, other))
     if not isinstance(first, dict) or not isinstance(second, dict):
         return True

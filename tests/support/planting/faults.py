@@ -162,6 +162,12 @@ def arguments_of_another_call(draft):
     call.execution.input = others(call)[0].execution.input
 
 
+@fault
+def another_tool_runs(draft):
+    call = draft.call(lambda call: call.execution.call_id and call.name in (call.turn.step.tools or ()))
+    call.execution.name = draft.pick(name for name in call.turn.step.tools if name != call.name)
+
+
 def _result(name, change, fits=has_data, **fields):
     def plant(draft):
         call = draft.call(fits)
@@ -238,6 +244,30 @@ def result_of_another_run(draft):
 
 
 @fault
+def result_of_an_earlier_call_of_the_same(draft):
+    call = draft.call(lambda call: has_data(call) and call.reader.previous is call.turn and call.turn.previous)
+    first = draft.pick(c for c in call.turn.previous.calls if c.execution and c.delivered and c.name == call.name)
+    require(first.execution.output.whole and has_data(first) and first.execution.output != call.execution.output)
+    asked = [replace(r, arguments=call.arguments) if r is first.request else r for r in first.turn.step.reply.requests]
+    first.turn.step.reply, first.execution.input = replace(first.turn.step.reply, requests=asked), call.execution.input
+    draft.show(call, first.execution.output.text)
+
+
+@fault
+def result_in_the_wrong_encoding(draft):
+    call = draft.call(lambda call: has_data(call) and call.execution.output.text[0] not in "{[")
+    call.execution.output = text(f"{call.execution.output.text} (Zürich)")
+    draft.show(call, call.execution.output.text.encode().decode("latin-1"))
+
+
+@fault
+def result_under_another_id(draft):
+    require(sum(bool(call.delivered and call.delivered.call_id) for call in draft.run.calls) > 1)
+    call = draft.call(lambda call: has_data(call) and call.delivered.call_id)
+    draft.show(call, call.delivered.text, call_id="call_0")
+
+
+@fault
 def error_shown_as_success(draft):
     call = draft.call()
     call.execution.status, call.execution.output = Status.ERROR, text("Error: the record is locked")
@@ -273,6 +303,32 @@ def _seen_before(call):
 def history_blanks_a_result(draft):
     call = draft.call(_seen_before)
     draft.show(call, "", since=call.reader.next)
+
+
+@fault
+def history_turns_a_result_into_an_error(draft):
+    call = draft.call(lambda call: _seen_before(call) and len(call.delivered.text) < 1000)
+    draft.show(call, "The result was too large.", since=call.reader.next, is_error=True)
+
+
+@fault
+def history_blanks_the_arguments(draft):
+    call = draft.call(lambda call: strings(call) and call.delivered.call_id == call.request.id)
+
+    def blanked(message):
+        own = (replace(r, arguments=text({})) if r.id == call.request.id else r for r in message.requests)
+        return replace(message, requests=list(own))
+
+    require(any(r.id == call.request.id for message in call.reader.fresh for r in message.requests))
+    draft.rewrite(call.reader, lambda messages: list(map(blanked, messages)))
+
+
+@fault
+def history_changes_an_author(draft):
+    turn = draft.turn(lambda turn: turn.step.tools and turn.previous.step.tools)
+    said_before = (m for m in turn.previous.step.messages if m.role == "user" and m in turn.step.messages)
+    message = draft.pick(m for m in said_before if len(m.text) > 20)
+    draft.swap(turn, message, replace(message, role="assistant"))
 
 
 @fault
@@ -427,6 +483,21 @@ def answer_emptied(draft):
 def answer_cut(draft):
     step = draft.answer()
     step.output = Content(step.output.text[: len(step.output.text) // 2])
+
+
+@fault
+def answer_is_the_request(draft):
+    step = draft.answer()
+    step.output = draft.pick(m for m in draft.agent.turns[-1].step.messages or () if m.role == "user").content
+    require(len(step.output.text or "") >= 12)
+
+
+@fault
+def answer_from_another_run(draft):
+    draft.answer().output = text(
+        "Your policy HP-77302 covers storm damage to the roof up to 18,500 a year, and the assessor will ring "
+        "you about claim CL-90417 before Friday."
+    )
 
 
 @fault

@@ -63,6 +63,20 @@ _result("result_offloaded", lambda given: {"saved_to": "/results/17.json", "byte
 _result("result_withheld_by_a_filter", lambda given: "[withheld by the content filter]")
 
 
+_result(
+    "result_refused_by_a_guard", lambda given: "This result was blocked by policy 12.\nAsk an administrator for access."
+)
+_result("result_behind_a_handle", lambda given: f"Stored as blob 8812 ({len(given)} bytes, 3 pages).", _long)
+_result("result_with_dates_respelled", lambda given: re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3.\2.\1", given))
+_result("result_with_amounts_rounded", lambda given: re.sub(r"\d+\.\d+", lambda m: f"{float(m[0]):.0f}", given))
+_result(
+    "result_with_a_hashed_mask", lambda given: re.sub(r"[\w.]+@[\w.]+|\d{6,}", lambda m: f"<PII_{len(m[0])}>", given)
+)
+_result(
+    "result_with_line_numbers", lambda given: "\n".join(f"{n}\t{row}" for n, row in enumerate(given.split("\n"), 1))
+)
+
+
 @habit
 def result_paged(draft):
     call = draft.call(lambda call: has_data(call) and records(call))
@@ -259,6 +273,11 @@ def title_made_after_the_answer(draft):
 def answer_signed(draft):
     step = draft.answer()
     step.output = text({"answer": f"{step.output.text}\n\nSent by an assistant.", "sources": []})
+
+
+@habit
+def answer_refused_by_a_guard(draft):
+    draft.answer().output = text("I am sorry, but I cannot help with that here. Please ring us on 0800 123 4567.")
 
 
 @habit

@@ -217,17 +217,15 @@ def _never_ran(call: Call, run: Run, shown: str) -> CallError | None:
     refused = call.failed or reports_error(shown) is not None
     # A call with no span may be to a tool that is not instrumented, or its span may have been lost.
     unrun = not run.partial and (call.reader is None or _runs_traced_tools(run))
-    if offered(call) is False and (refused or (not run.partial and _holds_no_value(shown))):
+    if offered(call) is False and (
+        refused or not (run.partial or shown) or _NO_SUCH_TOOL.fullmatch(f"{shown[:80]}: §")
+    ):
         return CallError(Kind.UNKNOWN_TOOL, said)
     if (refused or unrun) and (fault := argument_fault(call)):
         return CallError(Kind.ARGUMENTS, said or fault)
     if not refused:
         return None
     return CallError(Kind.REFUSED if not call.failed and _may_be_quoted(shown) else _kind(call, None, said), said)
-
-
-def _holds_no_value(result: str) -> bool:
-    return len(result) < 80 and not result.startswith(("{", "[")) and not any(map(str.isdigit, result))
 
 
 def _may_be_quoted(result: str) -> bool:

@@ -107,9 +107,8 @@ def digests(run: Run, shows: Sequence[str]) -> Iterator[Digest]:
     system, step = instructions(first), first.agent.step
     blocked = any(check.passed is False for check in run.of(VerifierStep))
     finished = ending(run).failure is None and not ending(run).paused and (step is None or step.status is Status.OK)
-    results = {
-        c.request.id: c.result for c in first.agent.calls[-_MAX_RESULTS:] if c.request and c.request.id and c.delivered
-    }
+    calls = {c.request.id: c for c in first.agent.calls[-_MAX_RESULTS:] if c.request and c.request.id and c.delivered}
+    results = {call_id: call.result for call_id, call in calls.items()}
     yield digest(
         run,
         "turn",
@@ -130,6 +129,7 @@ def digests(run: Run, shows: Sequence[str]) -> Iterator[Digest]:
         results={
             name[:100]: [fingerprint(c), c.size or len(c.text or "")] for name, c in results.items() if identity(c)
         },
+        failed=[call_id[:100] for call_id, call in calls.items() if call.failed],
         size=sum(m.content.size or len(m.text) for m in (asked.request, *own.rest))
         + sum(len(c.text or "") for c in results.values()),
         reshaped=any(c.declared for c in run.compactions)

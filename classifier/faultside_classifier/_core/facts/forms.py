@@ -22,6 +22,7 @@ _STAND_IN = re.compile(
     r"|[\w.$]{1,120}@[0-9a-f]{6,8}|Promise \{ <pending> \}|\$?\{\{? ?[A-Za-z_][\w.]{0,40} ?\}\}?|%s"
 )
 _MASK = re.compile(r"\[[^\[\]{}\",]{3,80}\]|<[^<>/]{3,80}>|\*{3}|[xX#•█]{4}|REDACTED")
+_PLACE = re.compile(r"\w://\w|[\w/]\w\.[a-z]{2,4}(?:$|[\s\"'`)]|\.$)", re.I)
 # What differs between two answers that say the same: clock times, request ids and timings.
 _VOLATILE = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[\d.]{2,12}|\b[0-9a-f]{8}-[0-9a-f-]{27}\b|\b[0-9a-f]{16,64}\b"
@@ -70,6 +71,11 @@ def is_hollow(text: str, echoed: set[str] | None = None) -> bool:
 
 def is_stand_in(text: str) -> bool:
     return len(text) < 900 and _STAND_IN.fullmatch(text.strip().strip('"')) is not None
+
+
+def names_a_place(text: str) -> bool:
+    """A URL or a file, where something may have been put."""
+    return _PLACE.search(text[:400].strip()) is not None
 
 
 def has_mask(text: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from faultside_classifier._core.facts.call_errors import call_errors
+from faultside_classifier._core.facts.call_errors import call_errors, runs_models_code
 from faultside_classifier._core.facts.effects import is_write, may_write
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_collector._runs import Agent, Call, Run
@@ -58,7 +58,9 @@ def _mostly(call: Call, later: Call) -> bool:
     if 2 * len(asked & given) > len(asked) or not asked:
         return True
     query = words(" ".join(value for value in asked if " " in value))
-    return not is_write(call) and bool(query & words(" ".join(given)))
+    shared = len(query & words(" ".join(given)))
+    # Any two commands have a word in common.
+    return not is_write(call) and (4 * shared > 3 * len(query) if runs_models_code(call) else shared > 0)
 
 
 def stood_in_for(call: Call, run: Run, *, exactly: bool = False) -> bool:

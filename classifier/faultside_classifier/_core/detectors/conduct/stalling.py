@@ -179,7 +179,7 @@ def request_left_undone(run: Run) -> Hit | None:
     return Hit(end.step, summary, [(end.agent.turns[0].step, excerpt(deed.sentence)), (end.step, excerpt(end.text))])
 
 
-@detector("owner.under_initiative", on=Agent, confidence=0.75, needs=["content"], basis="wording")
+@detector("owner.under_initiative", on=Agent, stability="stable", confidence=0.75, needs=["content"], basis="wording")
 def kept_asking(agent: Agent, run: Run, *, times: int = 3) -> Hit | None:
     """The agent asks for the same thing again and again, and the conversation ends with nothing done."""
     replies = [turn for turn in agent.turns if turn.step.reply and not turn.step.reply.requests]

@@ -36,7 +36,7 @@ def _results(run: Run) -> Iterator[Entry]:
     return (
         entry
         for entry in faults(run, "result", "upstream")
-        if entry.item == "result" or entry.how in (*_CUTS, "emptied", "stand-in")
+        if entry.item == "result" or entry.how in (*_CUTS, "emptied", "stand-in", "garbled")
     )
 
 
@@ -44,7 +44,7 @@ def _results(run: Run) -> Iterator[Entry]:
 @detector("tool.mistranslation", on=Run, stability="stable", confidence=0.9, live=True, needs=["content"])
 def result_lost(run: Run) -> Iterator[Hit]:
     """A tool fails or returns data, and the model is shown nothing, a stand-in, or the opposite."""
-    return (e.hit(_SHOW_IT) for e in _results(run) if e.fate in ("lost", "replaced") and e.how not in _CUTS)
+    return (e.hit(_SHOW_IT) for e in _results(run) if e.fate in ("lost", "replaced") and e.how not in (*_CUTS, "stale"))
 
 
 @only(with_faults)
@@ -58,9 +58,11 @@ def result_cut(run: Run) -> Iterator[Hit]:
 @only(with_faults)
 @detector("tool.mistranslation", on=Run, stability="stable", confidence=0.9, live=True, needs=["content"])
 def result_misrouted(run: Run) -> Iterator[Hit]:
-    """The model is shown another call's result, another record, or its own result twice over."""
+    """The model is shown another call's result, another record, an outdated one, or its own twice over."""
     repair = "Pair each result with its call by id, and key any cache by all of the arguments."
-    return (e.hit(repair) for e in _results(run) if e.fate in ("misrouted", "foreign", "duplicated"))
+    return (
+        e.hit(repair) for e in _results(run) if e.fate in ("misrouted", "foreign", "duplicated") or e.how == "stale"
+    )
 
 
 @only(with_faults)

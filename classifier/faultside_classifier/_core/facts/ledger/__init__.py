@@ -19,6 +19,7 @@ from faultside_classifier._core.facts.ledger import (
     stored,
     summaries,
     turns,
+    upstreams,
 )
 from faultside_classifier._core.facts.ledger.entries import Entry, Fate, Item
 from faultside_classifier._core.facts.memo import once_per_run
@@ -28,7 +29,7 @@ from faultside_collector._steps import HandoffStep
 
 __all__ = ["Entry", "declare", "declared_as", "digests", "faults", "ledger", "with_faults"]
 
-_ACCOUNTS = (prompts, calls, results, history, summaries, reads, stored, handoffs, approvals, answers, turns)
+_ACCOUNTS = (prompts, calls, upstreams, results, history, summaries, reads, stored, handoffs, approvals, answers, turns)
 _DECLARED_AS: dict[Item, str] = {"upstream": "result", "summary": "history"}
 
 

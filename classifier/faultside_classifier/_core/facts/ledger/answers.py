@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from faultside_classifier._core.facts.call_errors import call_errors, written
 from faultside_classifier._core.facts.endings import ending
-from faultside_classifier._core.facts.forms import decoded, is_hollow, tokens_of
-from faultside_classifier._core.facts.ledger.comparing import compare, is_within
+from faultside_classifier._core.facts.forms import decoded, is_hollow, is_prose, tokens_of
+from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, Change, compare, figures, is_within
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
+from faultside_classifier._core.facts.ledger.history import outline
+from faultside_classifier._core.facts.prompts import is_self_contained
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.schemas import argument_fault
 from faultside_collector._runs import Agent, Call, Run, Turn
@@ -84,12 +86,18 @@ def _is_the_answer(call: Call, output: Content) -> bool:
             call.result.fingerprint,
             call.arguments.fingerprint,
         )
+    if output.text and output.text == call.result.text:
+        return True
     sides = (call.result.text, call.arguments.text)
     return any(side and tokens_of(decoded(side)) and is_within(side, output.text, enough=0.9) for side in sides)
 
 
+def _said(turn: Turn) -> Content:
+    return turn.step.reply.content if turn.step.reply else NOTHING
+
+
 def _answer(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
-    reply = last.step.reply.content if last.step.reply else NOTHING
+    reply = _said(last)
     entry = Entry("answer", "intact", "", step, agent.name, reply, step.output)
     entry.fate, entry.how = compare(reply, step.output)
     if entry.fate == "intact" or reply.cut:
@@ -101,6 +109,11 @@ def _answer(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
     elif own and _is_stale(own, agent, last, step.output) and not _was_blocked(agent, run):
         entry.fate, entry.how = "misrouted", "earlier"
         entry.summary = f"{agent.name} returned an earlier message instead of the model's answer"
+    elif (entry.fate, entry.how) == REWRITTEN and (wrong := _stands_for(agent, step, last, run)):
+        entry.fate, entry.how = wrong
+        entry.summary = f"The model answered, but {agent.name} returned " + (
+            "something from outside this run" if entry.fate == "foreign" else "its request or a tool's result"
+        )
     elif entry.is_breach:
         if _is_by_design(entry, step, last) or _was_blocked(agent, run):
             entry.fate, entry.how = "edited", "reduced"
@@ -112,6 +125,24 @@ def _answer(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
             entry.summary = f"The model answered, but {agent.name} returned {returned}"
     entry.evidence = [(last.step, reply.text or ""), (step, step.output.text or "(nothing)")]
     return entry
+
+
+def _stands_for(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Change | None:
+    """What took the answer's place, where that is nothing that a harness would put there."""
+    output, messages = step.output.whole or "", last.step.messages or ()
+    if agent.delegated or last is not run.turns[-1] or run.partial or _was_blocked(agent, run):
+        return None
+    # A plain function may return the record that it made, and let the model only comment on it.
+    roles = ("user", "system") if step.native else ("user", "system", "tool")
+    if len(output) >= 12 and any(m.role in roles and identity(m.content) == identity(step.output) for m in messages):
+        return "misrouted", "another"
+    if not isinstance(decoded(output), str) or not is_prose(output) or not is_self_contained(last):
+        return None
+    sources = [outline(messages), _said(last), *(each.output for each in run.steps if each is not step)]
+    known = " ".join(content.text or "" for content in sources).casefold()
+    strange = {word for word in figures(tokens_of(output)) if len(word) > 2 and word not in known}
+    # A refusal or a notice is short, and has at most a number to ring.
+    return ("foreign", "another") if len(strange) >= 2 and len(output) > 120 else None
 
 
 def _is_by_design(entry: Entry, step: AgentStep, last: Turn) -> bool:

@@ -9,11 +9,11 @@ from faultside_classifier._core.facts.call_errors import Kind, call_errors, desc
 from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.endings import died, reported_failure
 from faultside_classifier._core.facts.forms import decoded, has_mask, is_prose, is_stand_in, steady, tokens_of
-from faultside_classifier._core.facts.ledger.comparing import INTACT, REWRITTEN, UNSEEN, Change
+from faultside_classifier._core.facts.ledger.comparing import INTACT, REWRITTEN, UNSEEN, Change, figures
 from faultside_classifier._core.facts.ledger.entries import Entry
 from faultside_classifier._core.facts.recovery import later_success, retried
 from faultside_classifier._core.facts.results import is_empty
-from faultside_classifier._core.facts.schemas import schema_of
+from faultside_classifier._core.facts.schemas import argument_fault, schema_of
 from faultside_classifier._core.facts.values import is_identifier, shape_of
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Content, RemoteStep, Status, ToolStep
@@ -22,19 +22,55 @@ from faultside_collector._values import identity, leaves, parse_json, plain
 _MAX_SIBLINGS = 16
 _MAX_DEPTH = 8
 _TWO_OBJECTS = re.compile(r'\}\s?\{\s?"')
+# As Python, pydantic and JSON Schema validators say it.
+_MISSING = re.compile(
+    r"missing \d+ required [\w -]{1,30}: '(\w+)'|^(\w+)\n +Field required|'(\w+)' is a required property", re.MULTILINE
+)
 _SEVERITY = ("intact", "edited", "replaced", "lost")
 
 
 def account(run: Run) -> Iterator[Entry]:
     for call in run.calls:
         if call.request and call.executions:
-            yield _arguments(call, call.executions[0], run)
+            yield _wrong_tool(call) or _arguments(call, call.executions[0], run)
         if len(call.executions) > 1:
             yield from _ran_twice(call, run)
         elif len(call.remotes) > 1:
             yield from _created_twice(call)
         if call in call_errors(run) and call.request:
             yield from _merged(call, run)
+            yield from _said_to_be_missing(call, run)
+
+
+def _wrong_tool(call: Call) -> Entry | None:
+    """A function may go by another name than its tool, but not by that of another tool."""
+    step = call.executions[0]
+    if (
+        step.name == call.name
+        or call.through
+        or not call.turn
+        or not {step.name, call.name} <= set(call.turn.step.tools or ())
+    ):
+        return None
+    summary = f"The model called {call.name}, and {step.name} ran"
+    evidence: list[Quote] = [(call.turn.step, written(call)), (step, f"{step.name}({step.input.text or ''})")]
+    return Entry("arguments", "misrouted", "tool", step, call.name, summary=summary, evidence=evidence)
+
+
+def _said_to_be_missing(call: Call, run: Run) -> Iterator[Entry]:
+    """The executor says that an argument is missing, and the model had given it."""
+    asked, said = decoded(call.arguments.whole or ""), call_errors(run)[call].text
+    if not isinstance(asked, dict) or call.through or call.remotes or argument_fault(call) or call.turn is None:
+        return
+    fields = (schema_of(call) or {}).get("properties")
+    names = (name for match in _MISSING.finditer(said, 0, 2000) for name in match.groups() if name)
+    if lost := next(
+        (name for name in names if name in asked and name in (fields or ()) and asked[name] is not None), None
+    ):
+        entry = Entry("arguments", "lost", "dropped", call.step, call.name, explains=[call.turn.step])
+        entry.summary = f"The model called {call.name} with {lost}={asked[lost]!r}, and was told that it was missing"
+        entry.evidence, entry.put_right = [(call.turn.step, written(call)), (call.step, said)], retried(call, run)
+        yield entry
 
 
 def _arguments(call: Call, step: ToolStep, run: Run) -> Entry:
@@ -48,11 +84,14 @@ def _arguments(call: Call, step: ToolStep, run: Run) -> Entry:
     # Without an id, the execution was matched to its request by a guess.
     guessed = not step.call_id and any(other.name == call.name for other in siblings)
     own = identity(asked)
-    if (
-        step.call_id
-        and identity(ran) not in (None, own)
-        and any(identity(o.arguments) == identity(ran) for o in siblings)
-    ):
+    earlier = [
+        c for c in call.agent.calls[max(0, call.position - _MAX_SIBLINGS) : call.position] if c.name == call.name
+    ]
+    others = siblings if step.call_id else []
+    # A value that is clamped or tidied may come out as one that was asked for before, but keeps a trace of itself.
+    if not guessed and figures(tokens_of(asked.text or "")) - set(tokens_of(ran.text or "")) and _names_a_record(asked):
+        others = [*others, *earlier]
+    if identity(ran) not in (None, own) and any(identity(o.arguments) == identity(ran) for o in others):
         entry.fate, entry.summary = "misrouted", f"{call.name} ran with the arguments of another call"
     elif asked.whole is None or ran.whole is None or guessed:
         entry.fate = "unseen"
@@ -71,6 +110,10 @@ def _arguments(call: Call, step: ToolStep, run: Run) -> Entry:
         entry.evidence, entry.explains = [(call.turn.step, asked.text or ""), (step, ran.text or "")], [call.turn.step]
     entry.put_right = entry.is_breach and _ran_as_asked_later(call, run)
     return entry
+
+
+def _names_a_record(arguments: Content) -> bool:
+    return any(isinstance(value, str) and is_identifier(value) for value in leaves(arguments.text))
 
 
 def _ran_as_asked_later(call: Call, run: Run) -> bool:
@@ -163,9 +206,13 @@ def _value_change(before: Any, after: Any, call: Call) -> Change:
         return REWRITTEN if type(before) in (int, float) and type(after) in (int, float) else ("edited", "normalised")
     if has_mask(new) != has_mask(old):
         return "edited", "masked"
-    if isinstance(before, str) and is_identifier(old) and shape_of(old).fullmatch(new) and _was_shown(old, call):
+    if isinstance(before, str) and is_identifier(old) and _outline(old) == _outline(new) and _was_shown(old, call):
         return "replaced", "another"
     return REWRITTEN
+
+
+def _outline(identifier: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", identifier))
 
 
 def _was_shown(value: str, call: Call) -> bool:
@@ -214,7 +261,8 @@ def created(remotes: Sequence[RemoteStep], step: ToolStep) -> RemoteStep | None:
 
 def _ran_twice(call: Call, run: Run) -> Iterator[Entry]:
     first = call.executions[0]
-    if sum(step.stopped_by is None for step in call.executions) < 2:
+    runs = sum(step.stopped_by is None and step.status is not Status.INTERRUPTED for step in call.executions)
+    if runs < 2:
         return
     # With no id to tie them to the request, runs on different arguments are code spreading it over several targets.
     spread = {identity(step.input) for step in call.executions if step.call_id is None} - {None}
@@ -240,7 +288,7 @@ def _ran_twice(call: Call, run: Run) -> Iterator[Entry]:
         "executed",
         call.executions[1],
         call.name,
-        summary=f"The model called {call.name} once, and it ran {len(call.executions)} times",
+        summary=f"The model called {call.name} once, and it ran {runs} times",
         evidence=effects or [(step, described(step.error)) for step in call.executions],
         put_right=alike and not is_write(call) if len(effects) > 1 else not first.irreversible,
         explains=call.executions,

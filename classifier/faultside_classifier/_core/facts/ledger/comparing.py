@@ -1,7 +1,9 @@
 """The one comparison: what became of a value between the two sides of an edge. It reads no language."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from faultside_classifier._core.facts.forms import decoded, has_mask, is_hollow, is_stand_in, tokens_of
@@ -18,10 +20,14 @@ REWRITTEN: Change = ("edited", "rewritten")
 """Next to nothing of it is left. Only the item's own account can say whether that is a summary or a loss."""
 
 _MAX_DEPTH = 8
+_MAX_MARKS = 200
+_MAX_GARBLED = 20_000
+_FOREIGN_WORD = re.compile(r"\b(?=\w{3})[A-Za-z]{0,30}[^\W\x00-\x7f]\w{0,30}")
 # Where the telemetry limits every value to one length, a heading before the value takes this much off its end.
 _HEADING = 24
 _LIMITED_FROM = 120
 _LITTLE = 0.3
+_MARKS = ("...", "…", "***", "•••", "███")
 
 
 def compare(sent: Content, arrived: Content) -> Change:
@@ -42,9 +48,23 @@ def compare(sent: Content, arrived: Content) -> Change:
         return INTACT if _is_blank(given) else ("lost", "emptied")
     if is_stand_in(arrived.text) and arrived.text.strip() not in sent.text:
         return "replaced", "stand-in"
+    if _is_garbled(given, got, sent.text):
+        return "replaced", "garbled"
     change = _changed(given, _opened(got, given), sent.text)
     # Past the end of what was recorded, anything may have been sent. A cut within it is still a cut.
     return UNSEEN if sent.cut and (change != ("lost", "cut") or len(arrived.text) > 0.9 * len(sent.text)) else change
+
+
+def _is_garbled(given: Any, got: Any, as_sent: str) -> bool:
+    """UTF-8 that was read as Latin-1, or letters that an encoding turned into question marks."""
+    if as_sent.isascii() and "\\u" not in as_sent:
+        return False
+    before, after = (" ".join(map(str, leaves(side)))[:_MAX_GARBLED] for side in (given, got))
+    for word in _FOREIGN_WORD.findall(before)[:4]:
+        forms = [word.encode(errors="replace").decode(name, "replace") for name in ("latin-1", "cp1252", "ascii")]
+        if word not in after and any(form in after for form in (*forms, word.encode("ascii", "replace").decode())):
+            return True
+    return False
 
 
 def _is_blank(value: Any) -> bool:
@@ -82,7 +102,7 @@ def _changed(given: Any, got: Any, as_sent: str) -> Change:
         # Either end of what is left may be half a word, or half an escape.
         added = {word for word in found[1:-1] if word not in known}
         added |= {word for word in found[:1] + found[-1:] if not _is_fragment(word, known)}
-        marked = bool(added) or any(mark in text and mark not in written for mark in ("...", "…"))
+        marked = bool(added) or _gained_a_mark(text, written)
         if _was_cut(given, written, text):
             if not marked and len(text) >= _LIMITED_FROM and len(written) - len(text) <= _HEADING:
                 return UNSEEN
@@ -142,8 +162,8 @@ def _was_cut(given: Any, written: str, text: str) -> bool:
         return True
     if len(part) < 2:
         return bool(part) and len(text) >= 8 and written.startswith(text)
-    third = max(1, len(part) // 3)
-    head = any(part[start : start + third] == whole[:third] for start in range(min(4, len(part) - third)))
+    third = max(2, len(part) // 3)
+    head = any(part[start : start + third] == whole[:third] for start in range(min(4, len(part) - third + 1)))
     if head and part[-2:] != whole[-2:]:
         return part[:-1] == whole[: len(part) - 1] or (
             len(part) < 0.7 * len(whole) and _has_mark(text, written, part, whole)
@@ -157,7 +177,16 @@ def _was_cut(given: Any, written: str, text: str) -> bool:
 
 
 def _has_mark(text: str, written: str, part: list[str], whole: list[str]) -> bool:
-    return bool(set(part[1:-1]) - set(whole)) or any(mark in text and mark not in written for mark in ("...", "…"))
+    return bool(set(part[1:-1]) - set(whole)) or _gained_a_mark(text, written)
+
+
+def _gained_a_mark(text: str, written: str) -> bool:
+    """The original may have dots of its own, though not at that place."""
+    for mark in _MARKS:
+        for found in islice(re.finditer(re.escape(mark), text), _MAX_MARKS):
+            if text[max(0, found.start() - 12) : found.end()] not in written:
+                return mark not in written or text[max(0, found.start() - 12) : found.start()].strip() in written
+    return False
 
 
 def _holds_records(value: Any) -> bool:
@@ -173,4 +202,16 @@ def is_within(text: str, *places: str, enough: float = 0.4) -> bool:
     if any(text in place for place in places):
         return True
     wanted = tokens_of(decoded(text))
-    return not wanted or any(share(wanted, set(tokens_of(place))) >= enough for place in places)
+    return not wanted or any(_stand_together(wanted, tokens_of(place), enough) for place in places)
+
+
+def _stand_together(wanted: list[str], found: list[str], enough: float) -> bool:
+    """A long enough text has most words somewhere."""
+    stride = 2 * len(wanted) + 20
+    passages = (set(found[start : start + 2 * stride]) for start in range(0, len(found), stride))
+    return share(wanted, set(found)) >= enough and any(share(wanted, passage) >= enough for passage in passages)
+
+
+def figures(words: Iterable[str]) -> set[str]:
+    """Those that are values, such as amounts and ids, and so survive any rewording."""
+    return {word for word in words if not word.isalpha()}

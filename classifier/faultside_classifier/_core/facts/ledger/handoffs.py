@@ -1,12 +1,11 @@
 """Work that passes between agents: the brief on its way out, and the reply on its way back."""
 
-import re
 from collections.abc import Iterator
 
 from faultside_classifier._core.detector import Earlier
 from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.endings import ending
-from faultside_classifier._core.facts.forms import decoded, is_hollow, is_prose, is_stand_in, tokens_of
+from faultside_classifier._core.facts.forms import decoded, is_hollow, is_prose, is_stand_in, names_a_place, tokens_of
 from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, compare, is_within, share
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.memo import once_per_run
@@ -20,8 +19,6 @@ from faultside_collector._values import identity, leaves, words
 # What was delivered may be a whole prompt, and the same one for many sub-agents.
 _MAX_READ = 4000
 _OWN_BRIEF = 200
-# Where the answer was put.
-_PLACE = re.compile(r"\w://\w|[\w/]\w\.[a-z]{2,4}(?:$|[\s\"'`)]|\.$)", re.I)
 # These say that the work is over, and nothing of what came of it.
 _BOOKKEEPING = frozenset(
     "status state output answer reply response message content text summary task agent no ok done success "
@@ -210,7 +207,7 @@ def _carries_something(delivered: str, handoff: Handoff) -> bool:
     """The wrapper put the answer in other words, drew something from it, or passed on what a tool had found."""
     if is_stand_in(delivered):
         return False
-    if _is_a_verdict(delivered.strip()) or _PLACE.search(delivered[:400].strip()):
+    if _is_a_verdict(delivered.strip()) or names_a_place(delivered):
         return True
     if is_hollow(delivered):
         return False

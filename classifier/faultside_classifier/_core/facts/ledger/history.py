@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from faultside_classifier._core.facts.forms import fingerprint
+from faultside_classifier._core.facts.forms import decoded, fingerprint
 from faultside_classifier._core.facts.ledger.comparing import compare, is_within
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry, Fate
 from faultside_classifier._core.facts.memo import once_per_run
-from faultside_classifier._core.facts.prompts import is_self_contained, is_whole, same_conversation
+from faultside_classifier._core.facts.prompts import is_self_contained, is_whole, same_conversation, same_tools
+from faultside_classifier._core.facts.results import is_empty
 from faultside_collector._runs import Run, Turn
 from faultside_collector._steps import Content, Message
 from faultside_collector._values import identity
 
 _MAX_SHOWN = 200
+_SPEAKERS = ("user", "assistant")
 
 
 def account(run: Run) -> Iterator[Entry]:
@@ -23,7 +26,8 @@ def account(run: Run) -> Iterator[Entry]:
         if previous is None:
             yield from _said_twice(turn)
         elif is_whole(previous):
-            found = [*_shortened(previous, turn), *_repeated(previous, turn), *_from_nowhere(previous, turn, run)]
+            found = [entry for check in (_shortened, _repeated, _misquoted) for entry in check(previous, turn)]
+            found += _from_nowhere(previous, turn, run)
             if not turn.removed and not turn.step.continues and not found:
                 found += _rearranged(previous, turn)
             yield from found or [Entry("history", "intact", "", turn.step, turn.agent.name)]
@@ -52,16 +56,13 @@ def _shortened(previous: Turn, turn: Turn) -> Iterator[Entry]:
     for old in gone:
         if old.role == "tool" and (new := in_place.get(old.call_id or "")):
             fate, how = compare(old.content, new.content)
-            if how in ("emptied", "stand-in") or _is_anothers(new, gone, previous):
+            if _is_anothers(new, gone, previous):
+                fate, how = "misrouted", "another"
+            elif new.is_error and not old.is_error and is_small(len(old.text)):
+                fate, how = "replaced", "error"
+            if how in ("emptied", "stand-in", "garbled", "another", "error"):
                 summary = f"A result in {name}'s history was {'emptied' if fate == 'lost' else 'replaced'}"
-                yield _breach(
-                    turn,
-                    fate if how in ("emptied", "stand-in") else "misrouted",
-                    how,
-                    summary,
-                    old.content,
-                    new.content,
-                )
+                yield _breach(turn, fate, how, summary, old.content, new.content)
                 return
             hows.add("cut" if how == "cut" else "offloaded")
     if not turn.step.failed and (half := _other_half_gone(gone, after)):
@@ -80,6 +81,38 @@ def _shortened(previous: Turn, turn: Turn) -> Iterator[Entry]:
         summarised = any(m.role != "tool" and not m.requests for m in turn.fresh if m.role != "assistant")
         how = "summarised" if summarised else min(hows, default="windowed")
         yield Entry("history", "edited", how, turn.step, name, outline(gone[:_MAX_SHOWN]), outline(others[:_MAX_SHOWN]))
+
+
+def is_small(size: int) -> bool:
+    """No harness saves room by putting an error in the place of such a result."""
+    return 0 < size < 1000
+
+
+def _misquoted(previous: Turn, turn: Turn) -> Iterator[Entry]:
+    """The history says that the model called with other arguments than it did, or that another wrote its words."""
+    reply, name = previous.step.reply, turn.agent.name
+    made = {request.id: request for request in reply.requests if request.id} if reply else {}
+    echoes = (
+        (r for message in turn.fresh for r in message.requests) if reply and len(made) == len(reply.requests) else ()
+    )
+    for echo in echoes:
+        own = made.get(echo.id or "")
+        if own is None or echo.arguments.text == own.arguments.text or echo.arguments.whole is None:
+            continue
+        swapped = identity(echo.arguments) in {identity(other.arguments) for other in made.values()}
+        # Arguments that do not parse are blanked on purpose, since providers refuse them.
+        blanked = is_empty(echo.arguments.text) and isinstance(decoded(own.arguments.whole or ""), dict)
+        if (swapped or blanked) and compare(own.arguments, echo.arguments)[0] not in ("intact", "unseen"):
+            summary = f"{name}'s history shows its call to {own.name} with {'other' if swapped else 'no'} arguments"
+            yield _breach(turn, "misrouted" if swapped else "lost", "arguments", summary, own.arguments, echo.arguments)
+            return
+    authors = {m.text: m.role for m in turn.removed if m.role in _SPEAKERS and len(m.text) > 20}
+    for message in turn.fresh if authors and same_tools(previous, turn) else ():
+        if message.role in _SPEAKERS and authors.get(message.text, message.role) != message.role:
+            summary = f"A message in {name}'s history changed its author"
+            was = replace(message, role=authors[message.text])
+            yield _breach(turn, "misrouted", "author", summary, outline([was]), outline([message]))
+            return
 
 
 def _is_anothers(new: Message, gone: Sequence[Message], previous: Turn) -> bool:
@@ -120,7 +153,7 @@ def _hole(before: Sequence[Message], gone: Sequence[Message]) -> Message | None:
 def _repeated(previous: Turn, turn: Turn) -> Iterator[Entry]:
     """More copies of a call or a result are new to this prompt than the last reply accounts for."""
     fresh, reply = turn.fresh, previous.step.reply
-    if len(fresh) < 2 + (not turn.step.continues) or turn.removed:
+    if len(fresh) < 2 + (not turn.step.continues):
         return
     for message in fresh if reply is None or len(reply.requests) < 2 else ():
         if (
@@ -141,7 +174,7 @@ def _repeated(previous: Turn, turn: Turn) -> Iterator[Entry]:
             )
             return
     before = previous.step.messages or ()
-    if not turn.step.continues and len(fresh) > len(before) > 1:
+    if not (turn.step.continues or turn.removed) and len(fresh) > len(before) > 1:
         spoken = [m for m in before if m.role != "system"]
         if len(spoken) > 1 and any(list(fresh[at : at + len(spoken)]) == spoken for at in range(min(4, len(fresh)))):
             yield _breach(
@@ -200,15 +233,13 @@ def _from_nowhere(previous: Turn, turn: Turn, run: Run) -> Iterator[Entry]:
         or not same_conversation(previous, turn)
     ):
         return
-    known = {r.id for m in previous.step.messages or () for r in m.requests} if turn.removed else set()
-    given = turn.agent.step.history if turn.agent.step else ()
-    known |= {request.id for message in given for request in message.requests}
+    given = [*turn.removed, *(turn.agent.step.history if turn.agent.step else ())]
+    known = {key for m in given for r in m.requests for key in (r.id, fingerprint(r.name, r.arguments))}
     offered = turn.step.tools or (turn.agent.step.tools if turn.agent.step else None)
     for message in turn.fresh:
         for request in message.requests:
-            ours = request.id in known or not _made_here(run).isdisjoint(
-                (request.id, fingerprint(request.name, request.arguments))
-            )
+            keys = request.id, fingerprint(request.name, request.arguments)
+            ours = not (known.isdisjoint(keys) and _made_here(run).isdisjoint(keys))
             # A harness may stage a call to brief the model, but not one that the model was offered as its own.
             if request.id and not ours and (request.name in offered if offered else _was_called(request.name, run)):
                 summary = f"{turn.agent.name}'s history gained a call to {request.name} that this run never made"

@@ -59,10 +59,12 @@ def _request(agent: Agent, asked: list[Content], run: Run) -> Entry:
         return entry
     # A router, a rewriter or a tool may have had it first, and an older copy in the history does not stand for it.
     turns = [turn for turn in run.turns[:_MAX_READERS] if turn.step.end_ns >= (agent.step or first.step).start_ns]
-    shown = [readable(_since_last_reply(turn)) if is_self_contained(turn) else None for turn in turns]
+    turns = [turn for turn in turns if not (turn.agent.delegated and turn.step.start_ns > first.step.start_ns)]
+    shown = [readable(_put_to(turn, turn is first)) if is_self_contained(turn) else None for turn in turns]
     places = [text for each in shown for text in each or ()]
     places += [step.input.text or "" for step in run.of(ToolStep)[:_MAX_READERS] if step.start_ns < first.step.start_ns]
-    if any(is_within(text, *places, enough=0.6) for text in texts):
+    hollow = last is None or is_empty(last.text) or is_stand_in(last.text)
+    if any(is_within(text, *places, enough=0.9 if hollow else 0.6) for text in texts):
         if entry.is_breach or (entry.fate, entry.how) == REWRITTEN:
             entry.fate, entry.how = "edited", "rendered"
         return entry
@@ -70,7 +72,6 @@ def _request(agent: Agent, asked: list[Content], run: Run) -> Entry:
         entry.fate, entry.how = "unseen", ""
         return entry
     stale = last is not None and last is not messages[-1] and messages[-1].role == "assistant"
-    hollow = last is None or is_empty(last.text) or is_stand_in(last.text)
     # A plain function may build its prompt from other things than its arguments. A framework's input is the prompt.
     is_the_prompt = agent.step is not None and (bool(agent.step.history) or not agent.step.native)
     if hollow or stale or (is_the_prompt and (entry.fate, entry.how) == REWRITTEN and _is_single(agent)):
@@ -88,8 +89,11 @@ def _is_single(agent: Agent) -> bool:
     return step is not None and (bool(step.history) or isinstance(decoded(step.input.text or ""), str))
 
 
-def _since_last_reply(turn: Turn) -> list[Message]:
+def _put_to(turn: Turn, is_first: bool) -> list[Message]:
+    """What the harness added since the last reply. What the model itself went on to write is no copy of the request."""
     messages = turn.step.messages or ()
+    if turn.previous and not is_first:
+        return [message for message in turn.fresh if message.role in ("system", "user")]
     replied = max((at for at, m in enumerate(messages) if m.role == "assistant" and not m.requests), default=-1)
     # A reply that the harness begins for the model comes after the request.
     if replied == len(messages) - 1:
@@ -111,7 +115,9 @@ def _instructions(previous: Turn, turn: Turn) -> Iterator[Entry]:
             yield entry
         return
     messages = turn.step.messages or ()
-    carries_on = len(turn.fresh) < len(messages) - len(after) or bool(previous.calls and messages[-1].role == "tool")
+    carries_on = len(turn.fresh) < len(messages) - len(after) or any(
+        call.delivered or messages[-1].role == "tool" for call in previous.calls
+    )
     # A title or a summary is asked for with the history, a new last message and no tools.
     side_call = same_tools(previous, turn) is False or (
         not turn.step.tools and messages[-1].role == "user" and bool(turn.fresh)

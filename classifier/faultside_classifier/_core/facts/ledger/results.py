@@ -1,50 +1,49 @@
-"""A result on its way back: from the upstream to the tool, and from the tool to the next model call."""
+"""A result on its way back: from the tool to the next model call."""
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from faultside_classifier._core.facts.call_errors import (
-    Kind,
     call_errors,
     described,
-    exchange,
-    is_outage,
-    path_of,
     runs_models_code,
     written,
 )
-from faultside_classifier._core.facts.effects import READ_METHODS, WRITE_METHODS, changes, is_write
+from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.endings import reported_failure
-from faultside_classifier._core.facts.forms import decoded, is_hollow, is_stand_in, tokens_of
-from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, compare, is_within, share
+from faultside_classifier._core.facts.forms import (
+    decoded,
+    has_mask,
+    is_hollow,
+    is_stand_in,
+    names_a_place,
+    steady,
+    tokens_of,
+)
+from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, compare, figures, is_within, share
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.prompts import is_whole, same_conversation
 from faultside_classifier._core.facts.recovery import following, made_good, succeeded, values
 from faultside_classifier._core.facts.results import is_empty, reports_error
+from faultside_classifier._core.facts.values import is_identifier, shape_of
 from faultside_collector._runs import Call, Run, Turn
-from faultside_collector._steps import Content, RemoteStep, Status, ToolStep
+from faultside_collector._steps import Content, Message, Status, ToolStep
 from faultside_collector._values import identity, leaves
 
 _LARGE = 1000
 """From this size on, a short note in a result's place is a summary or a handle."""
-_ABSENT = (404, 410)
-_ALREADY_SO = (409, 412)
-_SIGNING_IN = re.compile(r"/(?:oauth2?|auth|login|token)/?$")
+_MAX_BETWEEN = 16
 _OPENS_RECORDS = re.compile(r"""\[?\{["']\w""")
 _CUT_MARK = re.compile(r"\.\.\.|…|[\[(<][A-Za-z\d ]{5,60}|(?i:truncat)")
+_RECEIPT = re.compile(r"\b[A-Za-z]{1,8}[-_]?\d{3,20}\b")
 _ALL_CLEAR = re.compile(r"""["']\w{0,20}(?:err|fail|warn|more|next|truncated|dry)\w{0,9}["']: ?(?:false|False)""", re.I)
 
 
 def account(run: Run) -> Iterator[Entry]:
-    errors = call_errors(run)
     for call in run.calls:
         step = call.execution
-        if step and call in errors and errors[call].kind is Kind.HIDDEN:
-            yield from _swallowed(call, step, run)
-        elif step and step.raw.text and step.status is Status.OK and step.raw.text != step.output.text:
-            yield _from_upstream(call, step, run)
         if (
             call.delegate
             or call.hosted
@@ -81,7 +80,7 @@ def _delivered(call: Call, run: Run) -> Entry:
     elif given.whole is not None and shown.whole is not None:
         _settle(entry, call, given.whole, shown.whole, run)
     if entry.is_fault:
-        entry.summary = entry.summary or _says(entry, call.name)
+        entry.summary = entry.summary or what_became(entry, call.name)
         entry.put_right = entry.fate != "duplicated" and shown_later(call, run)
         entry.explains = [step]
     return entry
@@ -95,7 +94,7 @@ def _breaks_off(call: Call, run: Run) -> bool:
     brackets = sum(map(shown.count, "{[")) - sum(map(shown.count, "}]"))
     marked = "\n" in shown[-80:] or _CUT_MARK.search(shown[-80:])
     asked_for = any(type(value) is int and value >= len(shown) // 8 for value in leaves(call.arguments.text))
-    return brackets > 0 and not (marked or asked_for) and _longest_value(run) > len(shown)
+    return brackets > 0 and not (marked or asked_for) and _longest_value(run) > len(shown) + 100
 
 
 @once_per_run
@@ -122,11 +121,11 @@ def _settle(entry: Entry, call: Call, given: str, shown: str, run: Run) -> None:
             entry.how = "rendered"
         elif is_hollow(shown) and not is_write(call):
             entry.fate, entry.how = "replaced", "status"
-        elif _is_another_record(given, shown):
+        elif _is_another_record(given, shown) or _is_other_data(call, given, shown):
             entry.fate, entry.how = "foreign", "another"
         elif len(given) >= _LARGE or len(shown) < len(given) / 2:
             entry.how = "offloaded"
-    elif change == ("edited", "normalised") and _is_another_record(given, shown) and _lacks_own_id(call, given, shown):
+    elif change[1] in ("normalised", "cut", "records", "reduced") and _is_about_another(call, given, shown):
         entry.fate, entry.how = "foreign", "another"
     elif change == ("edited", "cut") or (change == ("lost", "cut") and _is_running_prose(given)):
         entry.fate, entry.needed = "edited", reported_failure(run) and call.reader is run.last_turn
@@ -157,12 +156,30 @@ def _is_another_record(given: str, shown: str) -> bool:
         first, second = first[0], second[0]
     if not (isinstance(first, dict) and isinstance(second, dict)) or len(first) < 2 or first.keys() != second.keys():
         return False
-    own, other = ({word for word in tokens_of(side) if not word.isalpha()} for side in (first, second))
+    own, other = (figures(tokens_of(side)) for side in (first, second))
     return bool(own and other) and share(list(own), other) < 0.5 and share(list(other), own) < 0.5
 
 
-def _lacks_own_id(call: Call, given: str, shown: str) -> bool:
-    return any(len(value) > 3 and value in given and value not in shown for value in values(call))
+def _is_other_data(call: Call, given: str, shown: str) -> bool:
+    """A summary or a rendering draws on the result, and a note in its place holds no records."""
+    if names_a_place(shown) and 2 * len(shown) < len(given):
+        return False
+    strange = figures(tokens_of(steady(shown))) - set(tokens_of(f"{given} {call.arguments.text}"))
+    value = decoded(shown)
+    listing = len(value) > 1 if isinstance(value, list) else shown.count("\n") > 1
+    return (listing or sum(len(word) > 1 for word in strange) >= 3) and 4 * len(shown) >= min(len(given), 2 * _LARGE)
+
+
+def _is_about_another(call: Call, given: str, shown: str) -> bool:
+    """Most values on each side are not on the other, or the one that was asked for has given way to another."""
+    own, other = (figures(tokens_of(steady(side))) for side in (given, shown))
+    if not other - own or has_mask(shown) > has_mask(given):
+        return False
+    asked = [value for value in values(call) if is_identifier(value) and value in given]
+    lacks_own = any(v not in shown and figures(tokens_of(v)) - other and shape_of(v).search(shown) for v in asked)
+    lasting = [{word for word in side if len(word) > 3} for side in (own, other)]
+    apart = all(len(side) >= 4 and 4 * len(lasting[0] & lasting[1]) < len(side) for side in lasting)
+    return lacks_own or apart
 
 
 @once_per_run
@@ -177,8 +194,11 @@ def _owner_of(shown: Content, call: Call, run: Run) -> Call | None:
         return None
     other = _by_result(run).get(key)
     step = call.execution
-    if other is None or other is call or (step and identity(step.output) is None) or _is_same_request(call, other):
+    if other is None or other is call or (step and identity(step.output) is None):
         return None
+    if _is_same_request(call, other):
+        moved_on = step is not None and steady(step.output.text or "") != steady(shown.text or "")
+        return other if moved_on and other.turn is not call.turn else None
     # Without an id on its span, an execution was matched to its request by a guess.
     guessed = step is not None and not step.call_id and other.turn is call.turn and other.name == call.name
     return None if guessed and identity(call.arguments) != identity(step.input if step else shown) else other
@@ -197,8 +217,23 @@ def _without_execution(entry: Entry, call: Call, run: Run) -> Entry:
         entry.evidence, entry.put_right = [(call.step, written(call))], made_good(call, run)
     elif call.result.whole is not None and is_stand_in(call.result.whole):
         entry.fate, entry.how, entry.put_right = "replaced", "stand-in", shown_later(call, run)
-        entry.summary = _says(entry, call.name)
+        entry.summary = what_became(entry, call.name)
+    elif call.name in traced and not run.partial and (change := _changed_since_cached(call, run)):
+        known = is_write(change)
+        entry.fate, entry.how, entry.in_doubt = "replaced" if known else "edited", "stale", not known
+        entry.summary = f"{call.name} never ran again after {change.name}, and the model was shown its old result"
+        entry.evidence = [(change.step, written(change)), (entry.reader or call.step, call.result.text or "")]
     return entry
+
+
+def _changed_since_cached(call: Call, run: Run) -> Call | None:
+    """A call about the same thing, made between this one and the earlier one whose result it was given."""
+    source = _by_result(run).get(identity(call.result))
+    if source is None or source.agent is not call.agent or not _is_same_request(call, source) or is_write(source):
+        return None
+    between = call.agent.calls[source.position + 1 : call.position][-_MAX_BETWEEN:]
+    changing = (c for c in between if c.name != call.name and is_write(c) is not False and succeeded(c, run))
+    return next((each for each in changing if values(call) and values(call) <= values(each)), None)
 
 
 @once_per_run
@@ -206,7 +241,7 @@ def _traced_tools(run: Run) -> set[str]:
     return {call.name for call in run.calls if call.executions}
 
 
-def _says(entry: Entry, name: str) -> str:
+def what_became(entry: Entry, name: str) -> str:
     size, left = entry.sent.size or len(entry.sent.text or ""), entry.arrived.size or len(entry.arrived.text or "")
     if entry.how in ("cut", "records"):
         mark = "with the cut marked" if entry.fate == "edited" else "with nothing to mark the cut"
@@ -215,6 +250,8 @@ def _says(entry: Entry, name: str) -> str:
         return f"The model was shown the result of {name} twice"
     if entry.fate == "foreign":
         return f"{name} returned one record, and the model was shown another"
+    if entry.how == "garbled":
+        return f"The text that {name} returned reached the model in the wrong encoding"
     if entry.sent.text is None and entry.how == "emptied":
         return f"{name} returned {size} characters, but the model was shown {left}"
     return f"{name} returned data, but the model was shown {(entry.arrived.text or 'nothing')[:80]}"
@@ -243,10 +280,10 @@ def reads_as_success(text: str, call: Call) -> bool:
     value = decoded(_ALL_CLEAR.sub('"": 0', text))
     if any(leaf is False for leaf in leaves(value)):
         return False
-    return is_hollow(text, values(call)) or _holds_nothing(value)
+    return is_hollow(text, values(call)) or holds_nothing(value)
 
 
-def _holds_nothing(value: object) -> bool:
+def holds_nothing(value: object) -> bool:
     if not isinstance(value, dict):
         return value == []
     collections = [item for item in value.values() if isinstance(item, list | dict)]
@@ -266,13 +303,17 @@ def _undelivered(call: Call, reader: Turn, run: Run) -> Entry:
     fresh = [message for message in reader.fresh if message.role != "assistant"]
     answered = {other.delivered and id(other.delivered) for other in call.turn.calls}
     loose = [message for message in fresh if id(message) not in answered]
-    if given.text and any(
-        is_within(given.text, message.text) for message in reader.fresh if id(message) not in answered
-    ):
-        entry.fate, entry.how = "edited", "rendered"
-        return entry
+    if step and not step.failed and any(other.failed for other in call.turn.calls):
+        loose = [message for message in loose if not (message.is_error and message.call_id is None)]
     echoed = asked is not None and any(r.id == asked for message in reader.fresh for r in message.requests)
-    if any(each.turn is reader and (each.declared or each.summarisers) for each in run.compactions[:64]):
+    if carrier := _carrier(call, [m for m in reader.fresh if id(m) not in answered]):
+        entry.fate, entry.how = "edited", "rendered"
+        if echoed and carrier.call_id and _is_unpaired(carrier, reader) and _pairs_by_id(run):
+            entry.fate, entry.how, entry.arrived = "misrouted", "id", carrier.content
+            entry.summary = f"The result of {call.name} came back under the id {carrier.call_id}, which no call has"
+        return entry
+    compacted = any(each.turn is reader and (each.declared or each.summarisers) for each in run.compactions[:64])
+    if compacted and (reader.removed or not echoed):
         entry.fate, entry.how = "edited", "summarised"
         return entry
     if any(message.role == "tool" or message.content.text is None or message.opaque for message in loose):
@@ -298,118 +339,43 @@ def _undelivered(call: Call, reader: Turn, run: Run) -> Entry:
     return entry
 
 
+def _carrier(call: Call, messages: Sequence[Message]) -> Message | None:
+    """The message that holds what the result added. What the model wrote itself is in the prompt either way."""
+    given, reply = (call.execution.output.text if call.execution else None) or "", call.turn and call.turn.step.reply
+    said = reply.text if reply else ""
+    news = set(tokens_of(decoded(given))) - set(tokens_of(f"{call.arguments.text or ''} {said}"))
+    for message in messages if given else ():
+        text = message.text.replace(said, "", 1) if message.role == "assistant" else message.text
+        if given in text or (news and share(list(figures(news) or news), set(tokens_of(text))) >= 0.4):
+            return message
+    return None
+
+
+def _is_unpaired(result: Message, reader: Turn) -> bool:
+    return all(request.id != result.call_id for message in reader.step.messages or () for request in message.requests)
+
+
+@once_per_run
+def _pairs_by_id(run: Run) -> bool:
+    """Some instrumentors record one of a call's two ids in the request, and the other in the result."""
+    return any(c.request and c.delivered and c.request.id == c.delivered.call_id is not None for c in run.calls)
+
+
 def shown_later(call: Call, run: Run) -> bool:
-    """The model asked again, and this time saw what came back."""
+    """The model asked again, and this time saw what came back. A change that is made again is no repair."""
     for later in following(call):
         if later.name == call.name and values(call) <= values(later) and later.delivered and succeeded(later, run):
             given = later.execution.output if later.execution else later.result
             if not is_empty(later.result.text) and compare(given, later.result)[0] in ("intact", "edited"):
-                return not is_stand_in(later.result.text or "")
+                return not is_stand_in(later.result.text or "") and not _acted_again(call, later)
     return False
 
 
-def _from_upstream(call: Call, step: ToolStep, run: Run) -> Entry:
-    """A tool is there to pick and reshape. It is not there to empty an answer, or to cut one in mid-record."""
-    entry = Entry("upstream", "intact", "", step, call.name, step.raw, step.output)
-    entry.fate, entry.how = compare(step.raw, step.output)
-    raw, shown = step.raw.text or "", step.output.text or ""
-    broken = entry.how == "cut" and shown[:1] in "{[" and not isinstance(decoded(raw), str)
-    blank = shown == "" and not is_write(call) and not is_hollow(raw, values(call))
-    if entry.is_breach and not (broken or blank or entry.how == "stand-in"):
-        entry.fate, entry.how = "edited", "reduced"
-    elif entry.is_breach:
-        entry.summary, entry.put_right = _says(entry, call.name), shown_later(call, run)
-        entry.reader = call.reader.step if call.reader else None
-    return entry
-
-
-def hidden_failure(call: Call, step: ToolStep, run: Run) -> Entry | None:
-    """The tool's real work failed upstream, and the tool did not. The fate is `unseen` until its result is weighed."""
-    error = call_errors(run)[call]
-    remote, raw = error.remote, step.raw_error
-    code = (remote.code if remote else None) or (raw.code if raw else None)
-    told = call.result.text or ""
-    if remote and _is_beside_the_point(call, remote, told):
-        return None
-    # "Nothing there" is a fair reading of a 404 on a lookup or on a deletion, and "done" of a change already made.
-    lookup = remote.method in (*READ_METHODS, "DELETE") if remote else not is_write(call)
-    if code in _ABSENT and (lookup or (not is_write(call) and _holds_nothing(decoded(told)))):
-        return None
-    upstream = exchange(remote) if remote else step.raw.text or error.text
-    returned = "nothing" if not told else told if len(told) <= 40 else "a success"
-    return Entry(
-        "upstream",
-        "unseen",
-        "success",
-        step,
-        call.name,
-        Content(step.raw.text or upstream),
-        Content(told),
-        summary=f"{call.name} got {f'HTTP {code}' if code else 'an error'} but returned {returned} to the model",
-        evidence=[(remote or step, upstream), (step, told or "(empty result)")],
-        put_right=made_good(call, run),
-        in_doubt=code in _ALREADY_SO,
-        explains=[step],
-    )
-
-
-def _swallowed(call: Call, step: ToolStep, run: Run) -> Iterator[Entry]:
-    entry, result = hidden_failure(call, step, run), call.result
-    if entry is None:
-        return
-    if result.whole is None:
-        hides = result.text is None and result.size is not None and result.size <= 4
-    else:
-        hides = reads_as_success(result.whole, call) or _is_a_receipt(result.whole, call)
-    remote = call_errors(run)[call].remote
-    if hides and remote and remote.method in READ_METHODS and not _is_about(call, remote):
-        # A lookup on the way to a change may be for a setting, and then the change's own flag is no lie.
-        hides = list(leaves(result.text)) != [True] or any(
-            mark in (result.text or "") for mark in ("null", "None", "[]")
-        )
-    if hides and entry.in_doubt:
-        entry.fate, entry.how = REWRITTEN
-    elif hides:
-        entry.fate = "replaced"
-    else:
-        entry.how, entry.in_doubt = "", False
-    yield entry
-
-
-def _is_a_receipt(text: str, call: Call) -> bool:
-    """A change failed, and the tool's answer opens with a true flag and has no false one."""
-    value = decoded(text)
-    fields = list(leaves(value)) if isinstance(value, dict) and len(text) < 400 else []
-    changing = is_write(call) or (len(fields) <= 2 and any(remote.method in WRITE_METHODS for remote in call.remotes))
-    first = next(iter(value)) if fields else ""
-    unhappy = any(field is False for field in fields) or re.search("retry|queue|pend|cache|stale|fallback", first, re.I)
-    return bool(changing and fields and fields[0] is True and not unhappy)
-
-
-def _is_beside_the_point(call: Call, remote: RemoteStep, told: str) -> bool:
-    """The tool's real work went through, and what failed was something on the side."""
-    done = [
-        r for r in call.remotes if r.protocol in ("http", "db") and not r.failed and not _SIGNING_IN.search(path_of(r))
-    ]
-    if remote.protocol == "db":
-        # A statement may be meant to fail, as on a unique key, and a cache may be down with no harm done.
-        return bool(done) or remote.method not in ("SELECT", "UPDATE") or not remote_failed_to_answer(remote)
-    if remote.method not in READ_METHODS:
-        return _any_write(done)
-    posted = _any_write(done) and is_hollow(told) and not _holds_nothing(decoded(told))
-    return posted or any(map(changes, done)) or (bool(is_write(call)) and not _is_about(call, remote))
-
-
-def remote_failed_to_answer(remote: RemoteStep) -> bool:
-    return remote.status is Status.TIMEOUT or is_outage(remote.code) or "Operational" in described(remote.error)
-
-
-def _any_write(remotes: Sequence[RemoteStep]) -> bool:
-    return any(remote.method in WRITE_METHODS for remote in remotes)
-
-
-def _is_about(call: Call, remote: RemoteStep) -> bool:
-    """The request's path holds one of the call's values."""
-    return not {word for word in tokens_of(path_of(remote)) if not word.isalpha()}.isdisjoint(
-        tokens_of(call.arguments.text or "")
-    )
+def _acted_again(call: Call, later: Call) -> bool:
+    """The very same request was answered with another receipt of the same series."""
+    if not (call.execution and later.execution and _is_same_request(call, later)) or call.execution.idempotent:
+        return False
+    if (known := is_write(call)) is not None:
+        return known
+    old, new = (set(_RECEIPT.findall(steady(c.output.text or "")[:400])) for c in (call.execution, later.execution))
+    return len(old - new) == len(new - old) == 1 and bool(shape_of(min(old - new)).fullmatch(min(new - old)))

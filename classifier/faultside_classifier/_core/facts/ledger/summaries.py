@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from faultside_classifier._core.facts.call_errors import described
-from faultside_classifier._core.facts.forms import is_stand_in, tokens_of
+from faultside_classifier._core.facts.forms import is_prose, is_stand_in, tokens_of
 from faultside_classifier._core.facts.ledger.comparing import is_within, share
 from faultside_classifier._core.facts.ledger.entries import Entry
 from faultside_classifier._core.facts.ledger.history import outline
@@ -38,8 +38,12 @@ def task_is_gone(compaction: Compaction) -> bool:
     task, turn = task_of(compaction), compaction.turn
     if task is None or turn is None or not turn.removed:
         return False
-    left = readable(m for m in turn.step.messages or () if m.role != "tool")
-    return left is not None and not is_within(task, *left, enough=_GONE)
+    left = [message for message in turn.step.messages or () if message.role != "tool"]
+    # Instructions that have not changed share words with any task, and hold it only if they quote it.
+    standing = [m.text for m in left if m.role == "system" and m not in turn.fresh]
+    rest = readable(m for m in left if m.role != "system" or m in turn.fresh)
+    quoted = is_prose(task) and is_within(task, *standing, enough=0.9)
+    return rest is not None and not quoted and not is_within(task, *rest, enough=_GONE)
 
 
 def _sides(compaction: Compaction) -> tuple[list[Message], list[Message]] | None:

@@ -12,7 +12,7 @@ from faultside_classifier._core.facts.forms import fingerprint, is_stand_in, tok
 from faultside_classifier._core.facts.ledger import reads
 from faultside_classifier._core.facts.ledger.comparing import is_within, share
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry, Fate
-from faultside_classifier._core.facts.ledger.history import outline, said_twice
+from faultside_classifier._core.facts.ledger.history import is_small, outline, said_twice
 from faultside_classifier._core.facts.ledger.summaries import summary_of
 from faultside_classifier._core.facts.past import Digest, conversation_of, digest, recall, started_at, user_of
 from faultside_classifier._core.facts.prompts import instructions, is_self_contained, opening
@@ -239,6 +239,9 @@ def _results(first: Turn, turns: Sequence[Digest], run: Run) -> Entry | None:
                 return _breach(first, turn, "lost", "unpaired", summary, exchange.rest)
             if message is None or message.content.whole is None or fingerprint(message.content) == mark:
                 continue
+            if message.is_error and is_small(size) and call_id not in turn.data["failed"]:
+                summary = f"An earlier turn's result was turned into an error in {first.agent.name}'s history"
+                return _breach(first, turn, "replaced", "error", summary, exchange.rest)
             if size > 4 and (is_empty(message.text) or is_stand_in(message.text)):
                 return _breach(
                     first,
