@@ -202,7 +202,7 @@ def history_windowed(draft):
 @habit
 def old_results_cleared(draft):
     def cleared(messages):
-        last = _exchanges_from(messages)[-1]
+        last = max(_exchanges_from(messages), default=0)
         return [
             replace(m, content=text("[cleared]")) if m.role == "tool" and at < last else m
             for at, m in enumerate(messages)

@@ -45,22 +45,22 @@ def later_success(call: Call, run: Run, *, same_arguments: bool) -> bool:
     return last is not None and last is not call and last.step.start_ns > call.step.start_ns
 
 
-def retried(call: Call, run: Run) -> bool:
+def retried(call: Call, run: Run, *, closely: bool = False) -> bool:
     """The same request went through in the end, perhaps reworded."""
     if later_success(call, run, same_arguments=True):
         return True
-    return any(later.name == call.name and succeeded(later, run) and _mostly(call, later) for later in following(call))
+    again = (later for later in following(call) if later.name == call.name and succeeded(later, run))
+    return any(_mostly(call, later, closely or runs_models_code(call)) for later in again)
 
 
-def _mostly(call: Call, later: Call) -> bool:
-    """It has most of the same values, or it is the same search in other words."""
+def _mostly(call: Call, later: Call, closely: bool) -> bool:
+    """It has most of the same values, or it is the same search in other words. Any two commands share a word."""
     asked, given = values(call), values(later)
     if 2 * len(asked & given) > len(asked) or not asked:
         return True
     query = words(" ".join(value for value in asked if " " in value))
     shared = len(query & words(" ".join(given)))
-    # Any two commands have a word in common.
-    return not is_write(call) and (4 * shared > 3 * len(query) if runs_models_code(call) else shared > 0)
+    return not is_write(call) and (4 * shared > 3 * len(query) if closely else shared > 0)
 
 
 def stood_in_for(call: Call, run: Run, *, exactly: bool = False) -> bool:
@@ -80,7 +80,7 @@ def stood_in_for(call: Call, run: Run, *, exactly: bool = False) -> bool:
 
 def made_good(call: Call, run: Run) -> bool:
     """For a failure that the model never heard of, and so could not work round: the very same job was done later."""
-    return retried(call, run) or (not may_write(call) and stood_in_for(call, run, exactly=True))
+    return retried(call, run, closely=True) or (not may_write(call) and stood_in_for(call, run, exactly=True))
 
 
 def was_needed(call: Call) -> bool:

@@ -9,9 +9,9 @@ from faultside_classifier._core.facts.call_errors import Kind, call_errors, desc
 from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.endings import died, reported_failure
 from faultside_classifier._core.facts.forms import decoded, has_mask, is_prose, is_stand_in, steady, tokens_of
-from faultside_classifier._core.facts.ledger.comparing import INTACT, REWRITTEN, UNSEEN, Change, figures
+from faultside_classifier._core.facts.ledger.comparing import INTACT, REWRITTEN, UNSEEN, Change, figures, is_within
 from faultside_classifier._core.facts.ledger.entries import Entry
-from faultside_classifier._core.facts.recovery import later_success, retried
+from faultside_classifier._core.facts.recovery import following, later_success, retried
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.schemas import argument_fault, schema_of
 from faultside_classifier._core.facts.values import is_identifier, shape_of
@@ -236,12 +236,9 @@ def _merged(call: Call, run: Run) -> Iterator[Entry]:
         entry = Entry("call", "misrouted", "merged", step, call.agent.name, evidence=[(step, written(call))])
         entry.summary, entry.explains = f"Several calls by {call.agent.name} were run together as one", [call.step]
         parts = [name for name in offered if name in call.name] or [call.name]
-        done = {
-            later.name
-            for later in call.agent.calls[call.position + 1 :][:_MAX_SIBLINGS]
-            if later not in call_errors(run)
-        }
-        entry.put_right = done.issuperset(parts)
+        later = [each for each in following(call) if each.name in parts and each not in call_errors(run)]
+        repeated = " ".join(each.arguments.text or "" for each in later)
+        entry.put_right = {each.name for each in later} == set(parts) and is_within(text, repeated, enough=0.8)
         yield entry
 
 
