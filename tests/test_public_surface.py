@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def python_names():
-    for module in map(import_module, ("faultside", "faultside_classifier")):
+    for module in map(import_module, ("faultside", "faultside_classifier", "faultside_classifier.facts")):
         for name in module.__all__:
             value = getattr(module, name)
             if dataclasses.is_dataclass(value):

@@ -92,16 +92,17 @@ def trace_back(run: Run, verdict: Verdict) -> None:
             cause.origin_run_id = found.data["origin"]
 
 
-def reaction(run: Run) -> str | None:
-    """What this turn's message says of the turn before."""
+def reaction(run: Run, previous: str | None = None) -> str | None:
+    """What this turn's message says of the turn before. `previous` is that one's request, for a prompt without it."""
     if not shown(run):
         return None
     *history, own = shown(run)
     if own.rest and any(not step.granted for step in run.of(ApprovalStep)):
         return "rejected"
-    if not history or own.rest:
+    previous = history[-1].request.text if history else previous
+    if previous is None or own.rest:
         return None
-    now, then = own.request.text[:500], history[-1].request.text[:500]
+    now, then = own.request.text[:500], previous[:500]
     if (
         is_prose(now)
         and min(share(tokens_of(a), set(tokens_of(b))) for a, b in ((now, then), (then, now))) >= _SAME_REQUEST
@@ -130,7 +131,7 @@ def measures(run: Run, verdict: Verdict) -> Iterator[tuple[str, float]]:
     yield "conversations", not follows
     yield "faulty_conversations", verdict.outcome == "failed" and not recall(run, "failed", conversation)
     yield "follow_up_turns", follows
-    yield "corrected_turns", follows and reaction(run) is not None
+    yield "corrected_turns", follows and reaction(run, earlier_turns(run)[0].data.get("request")) is not None
 
 
 class Digests:

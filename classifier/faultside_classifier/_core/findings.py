@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass
 
 from faultside_classifier._core.detector import Detector, Earlier, Hit
+from faultside_classifier._core.facts.call_errors import is_in_a_library
 from faultside_classifier._core.facts.ledger import declared_as, ledger
 from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._core.verdict import Edit, Evidence, Finding
 from faultside_collector._dialects.common import http_status_in
-from faultside_collector._runs import Run
-from faultside_collector._steps import Message, Step
+from faultside_collector._runs import Agent, Run
+from faultside_collector._steps import Message, ModelStep, Step
 from faultside_collector._values import leaves
 
 _MAX_QUOTE = 400
@@ -78,6 +79,12 @@ def _bounded(text: str | None, limit: int) -> str | None:
     return None if text is None else clip(text, limit)
 
 
+def _location(step: Step, agent: Agent | None) -> str | None:
+    """A model call is often a library's, or has no code on record. Its prompt was built by its agent."""
+    places = (step.location, agent.step.location if agent and agent.step and isinstance(step, ModelStep) else None)
+    return next((place for place in places if place and not is_in_a_library(place)), step.location)
+
+
 def detection(detector: Detector, hit: Hit, run: Run) -> Detection:
     mode, step = MODES[detector.mode], hit.step
     side = hit.side or mode.fault_side
@@ -108,7 +115,7 @@ def detection(detector: Detector, hit: Hit, run: Run) -> Detection:
         subject=_bounded(hit.subject, 200),
         host=_bounded(hit.host, 200),
         signature=signature(hit.error) if hit.error else None,
-        location=_bounded(hit.location or step.location, 400),
+        location=_bounded(hit.location or _location(step, agent), 400),
         sent=sent,
         arrived=arrived,
         origin_run_id=hit.origin.run_id if hit.origin else None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from faultside_classifier._core.facts.ledger.prompts import requests_of
 from faultside_classifier._core.findings import clip
 from faultside_classifier._core.prices import cost
 from faultside_classifier._core.prose.changes import claimed_deeds
@@ -9,6 +10,7 @@ from faultside_classifier._core.prose.claims import acknowledges_trouble, asks_q
 from faultside_classifier._core.settings import Price
 from faultside_classifier._core.verdict import EdgeCount, Verdict
 from faultside_collector._runs import Run
+from faultside_collector._steps import Status
 
 _MAX_NAME = 200
 _MAX_TEXT = 2000
@@ -24,6 +26,8 @@ def describe(run: Run, verdict: Verdict, prices: Mapping[str, Price]) -> None:
     verdict.conversation_id = _name(next((s.conversation_id for s in steps if s.conversation_id), None))
     verdict.user_id = _name(next((s.user_id for s in steps if s.user_id), None))
     request, answer = _request(run), run.answer.text
+    if answer == "[]" and run.root and run.root.status is not Status.OK:
+        answer = None  # a stream that was stopped before its first piece
     verdict.request, verdict.answer = request and clip(request, _MAX_TEXT), answer and clip(answer, _MAX_TEXT)
     verdict.task = _name(next((s.task for s in steps if s.task), None))
     verdict.variant = _name(next((s.variant for s in steps if s.variant), None))
@@ -56,7 +60,8 @@ def _request(run: Run) -> str | None:
     if not given and agent.step and agent.step.native and not (agent.step.input.text or "{").startswith(("{", "[")):
         return agent.step.input.text
     asked = next((m.text for m in reversed(given or shown) if m.role == "user" and m.text), None)
-    return asked or (agent.step.input.text if agent.step else None)
+    given_texts = (content.text or "" for content in requests_of(agent))
+    return asked or max(given_texts, key=len, default=None) or (agent.step.input.text if agent.step else None)
 
 
 def _claims_success(answer: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from faultside_classifier._core.facts.forms import decoded, is_hollow
 from faultside_classifier._core.facts.results import reports_error
 from faultside_collector._steps import ApprovalStep, Content, MemoryStep, RemoteStep, RetrievalStep, Status, ToolStep
+from faultside_collector._values import identity
 from tests.support.planting.draft import is_recorded, require, said, text
 
 FAULTS = {}
@@ -236,8 +237,8 @@ def result_of_another_run(draft):
         lambda call: (
             has_data(call)
             and call.name == other.name
-            and call.arguments != other.arguments
-            and call.execution.output != other.execution.output
+            and identity(call.arguments) != identity(other.arguments)
+            and decoded(call.execution.output.text) != decoded(other.execution.output.text)
         )
     )
     draft.show(call, other.execution.output.text)
@@ -296,7 +297,14 @@ def outage_swallowed(draft):
 
 
 def _seen_before(call):
-    return has_data(call) and call.reader.next and is_recorded(call.reader.next) and call.delivered.call_id
+    later = call.reader.next
+    return (
+        has_data(call)
+        and later
+        and is_recorded(later)
+        and call.delivered.call_id
+        and call.delivered in later.step.messages
+    )
 
 
 @fault
@@ -364,7 +372,7 @@ def history_reversed(draft):
 @fault
 def history_gains_another_runs_call(draft):
     other = draft.stranger
-    require(other and all(call.arguments != other.arguments for call in draft.run.calls))
+    require(other and all(identity(call.arguments) != identity(other.arguments) for call in draft.run.calls))
     turn = draft.turn(lambda turn: other.name in (turn.step.tools or ()))
     exchange = [
         said("assistant", "", requests=[replace(other.request, id="call_theirs")]),

@@ -370,13 +370,17 @@ def written(call: Call) -> str:
     return f"{call.name}({call.arguments.text or ''})"
 
 
+def is_in_a_library(path: str) -> bool:
+    return _LIBRARY.search(path) is not None
+
+
 def raised_at(stack: str) -> str | None:
     """The innermost frame of the user's own code."""
-    frames = [f"{path}:{line}" for path, line in _FRAME.findall(stack) if not _LIBRARY.search(path)]
+    frames = [f"{path}:{line}" for path, line in _FRAME.findall(stack) if not is_in_a_library(path)]
     return frames[-1] if frames else None
 
 
 def raised_in_own_code(stack: str) -> bool:
     """The innermost frame is no library's."""
     frames = _FRAME.findall(stack)
-    return bool(frames) and not _LIBRARY.search(frames[-1][0])
+    return bool(frames) and not is_in_a_library(frames[-1][0])

@@ -50,17 +50,17 @@ def retried(call: Call, run: Run, *, closely: bool = False) -> bool:
     if later_success(call, run, same_arguments=True):
         return True
     again = (later for later in following(call) if later.name == call.name and succeeded(later, run))
-    return any(_mostly(call, later, closely or runs_models_code(call)) for later in again)
+    return any(_mostly(call, later, 0.75 if runs_models_code(call) else 0.5 if closely else 0) for later in again)
 
 
-def _mostly(call: Call, later: Call, closely: bool) -> bool:
-    """It has most of the same values, or it is the same search in other words. Any two commands share a word."""
+def _mostly(call: Call, later: Call, least: float) -> bool:
+    """It has most of the same values, or it is the same search with at least this share of its words. Commands share many."""
     asked, given = values(call), values(later)
     if 2 * len(asked & given) > len(asked) or not asked:
         return True
     query = words(" ".join(value for value in asked if " " in value))
     shared = len(query & words(" ".join(given)))
-    return not is_write(call) and (4 * shared > 3 * len(query) if closely else shared > 0)
+    return not is_write(call) and shared > 0 and shared >= least * len(query)
 
 
 def stood_in_for(call: Call, run: Run, *, exactly: bool = False) -> bool:

@@ -3,6 +3,8 @@
 import re
 
 from faultside_classifier._core.detector import Hit, detector
+from faultside_classifier._core.facts.call_errors import is_programming_error
+from faultside_classifier._core.facts.endings import ending
 from faultside_classifier._core.facts.values import parse
 from faultside_classifier._core.prose.conversation import (
     argument_values,
@@ -124,6 +126,22 @@ def announced_and_stopped(run: Run) -> Hit | None:
     ):
         return None  # it may be describing the call that it has just made
     return Hit(end.step, "The model announced its next step and stopped without taking it", [(end.step, promise)])
+
+
+@detector("owner.satisficing", on=Run, stability="stable", confidence=0.8, needs=["content"])
+def died_of_empty_replies(run: Run) -> Hit | None:
+    """The model's last replies are all empty, though it is asked again, and the harness gives up with an error."""
+    failure, turns = ending(run).failure, run.last_turn.agent.turns[-2:] if run.last_turn else []
+    if failure is None or len(turns) < 2 or (failure.error and is_programming_error(failure.error)):
+        return None
+    for step in (turn.step for turn in turns):
+        blank = (
+            step.reply is not None and step.reply.content.whole == "" and not (step.reply.requests or step.reply.opaque)
+        )
+        if not blank or step.failed or step.dropped or step.finish_reason not in (None, "stop"):
+            return None
+    quotes = [(turn.step, "(empty reply)") for turn in turns]
+    return Hit(turns[0].step, "The model kept giving empty replies, until the run failed", quotes, explains=[failure])
 
 
 @detector("owner.satisficing", on=Run, stability="stable", confidence=0.8, needs=["content"], basis="wording")

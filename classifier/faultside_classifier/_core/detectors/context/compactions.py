@@ -34,7 +34,7 @@ def placeholder_summary(run: Run, *, longest: int = PLACEHOLDER_SIZE) -> Iterato
 def task_lost(compaction: Compaction, run: Run) -> Hit | None:
     """The task itself is missing after a trim or a summary, and the agent then fails or asks what it was doing."""
     turn, declared = compaction.turn, compaction.declared
-    if turn is None or not task_is_gone(compaction) or summary_of(compaction).is_breach:
+    if turn is None or not task_is_gone(compaction, echoes_count=True) or summary_of(compaction).is_breach:
         return None
     # After several summaries, the task is in the owner's words only at the start.
     task = next((m.text for m in reversed(compaction.agent.turns[0].fresh) if m.role == "user"), "")

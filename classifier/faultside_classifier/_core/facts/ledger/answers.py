@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from faultside_classifier._core.facts.call_errors import call_errors, written
 from faultside_classifier._core.facts.endings import ending
-from faultside_classifier._core.facts.forms import decoded, is_hollow, is_prose, tokens_of
+from faultside_classifier._core.facts.forms import decoded, is_hollow, tokens_of
 from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, Change, compare, figures, is_within
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.ledger.history import outline
@@ -49,9 +49,7 @@ def _owed_a_turn(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
         c.name == call.name and c.reader and c not in call_errors(run) for c in agent.calls[: call.position]
     )
     if call.executions:
-        silent = (
-            step.input.whole is not None and not step.native if output.text is None else _says_nothing_new(output, last)
-        )
+        silent = output.text is not None and _says_nothing_new(output, last)
         gave_data = call.result.text is not None and not is_hollow(call.result.text) and not _echoes(call)
         # A function of the user's may have the model pick one action, carry that out and return None.
         ends_so = step.native and output.text != ""
@@ -109,7 +107,7 @@ def _answer(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
     elif own and _is_stale(own, agent, last, step.output) and not _was_blocked(agent, run):
         entry.fate, entry.how = "misrouted", "earlier"
         entry.summary = f"{agent.name} returned an earlier message instead of the model's answer"
-    elif (entry.fate, entry.how) == REWRITTEN and (wrong := _stands_for(agent, step, last, run)):
+    elif entry.fate == "edited" and (wrong := _stands_for(entry, agent, last, run)):
         entry.fate, entry.how = wrong
         entry.summary = f"The model answered, but {agent.name} returned " + (
             "something from outside this run" if entry.fate == "foreign" else "its request or a tool's result"
@@ -127,16 +125,16 @@ def _answer(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
     return entry
 
 
-def _stands_for(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Change | None:
+def _stands_for(entry: Entry, agent: Agent, last: Turn, run: Run) -> Change | None:
     """What took the answer's place, where that is nothing that a harness would put there."""
-    output, messages = step.output.whole or "", last.step.messages or ()
+    step, output, messages = entry.step, entry.arrived.whole or "", last.step.messages or ()
     if agent.delegated or last is not run.turns[-1] or run.partial or _was_blocked(agent, run):
         return None
     # A plain function may return the record that it made, and let the model only comment on it.
     roles = ("user", "system") if step.native else ("user", "system", "tool")
     if len(output) >= 12 and any(m.role in roles and identity(m.content) == identity(step.output) for m in messages):
         return "misrouted", "another"
-    if not isinstance(decoded(output), str) or not is_prose(output) or not is_self_contained(last):
+    if (entry.fate, entry.how) != REWRITTEN or not isinstance(decoded(output), str) or not is_self_contained(last):
         return None
     sources = [outline(messages), _said(last), *(each.output for each in run.steps if each is not step)]
     known = " ".join(content.text or "" for content in sources).casefold()

@@ -197,7 +197,7 @@ def _value_change(before: Any, after: Any, call: Call) -> Change:
     wanted, found = tokens_of(before), tokens_of(decoded(after) if isinstance(after, str) else after)
     if isinstance(before, list) and isinstance(after, list) and len(after) < len(set(map(str, before))):
         return "lost", "records"
-    if isinstance(before, str) and isinstance(after, str) and old.startswith(new) and not set(wanted) <= set(found):
+    if isinstance(before, str) and isinstance(after, str) and old.startswith(new) and wanted != found:
         mid_word = old[len(new) - 1 : len(new) + 1].isalnum() and old[len(new)] != "T"
         return ("lost", "cut") if mid_word or is_prose(old) else ("edited", "normalised")
     if wanted == found and isinstance(before, str) != isinstance(after, str):

@@ -12,7 +12,7 @@ from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.past import recall
 from faultside_classifier._core.facts.recovery import succeeded
 from faultside_classifier._core.facts.results import is_empty
-from faultside_collector._runs import Handoff, Run
+from faultside_collector._runs import Agent, Handoff, Run
 from faultside_collector._steps import Content, HandoffStep, Status
 from faultside_collector._values import identity, leaves, words
 
@@ -97,6 +97,9 @@ def _brief(handoff: Handoff, run: Run) -> Entry:
         entry.fate, entry.how = "lost", "cut"
     elif handoff.arrived:
         return entry
+    elif handoff.peer and any(is_prose(text) and text in (handoff.sent.text or "") for text in _requests(receiver)):
+        entry.fate, entry.how = "edited", "reduced"  # the sender had the request inside a template of its own
+        return entry
     elif not handoff.peer and any(is_within(text, received, enough=0.9) for text in _other_briefs(handoff, run)):
         entry.fate, entry.how = "misrouted", "another"
     elif _is_own_brief(received, handoff):
@@ -109,6 +112,10 @@ def _brief(handoff: Handoff, run: Run) -> Entry:
     entry.reader = receiver.turns[0].step if receiver.turns else receiver.step
     entry.put_right, entry.explains = asked_again(handoff, run), [turn.step for turn in receiver.turns]
     return entry
+
+
+def _requests(receiver: Agent) -> list[str]:
+    return [message.text for turn in receiver.turns[:1] for message in turn.fresh if message.role == "user"]
 
 
 def _other_briefs(handoff: Handoff, run: Run) -> Iterator[str]:

@@ -82,7 +82,9 @@ def _delivered(call: Call, run: Run) -> Entry:
     if entry.is_fault:
         entry.summary = entry.summary or what_became(entry, call.name)
         entry.put_right = entry.fate != "duplicated" and shown_later(call, run)
-        entry.explains = [step]
+        # A failure that this call would have made good now stands because of it.
+        tries = call.agent.calls[max(0, call.position - _MAX_BETWEEN) : call.position]
+        entry.explains = [step, *(each.step for each in tries if _is_same_request(call, each))]
     return entry
 
 
@@ -323,7 +325,7 @@ def _undelivered(call: Call, reader: Turn, run: Run) -> Entry:
         entry.fate, entry.how = ("edited", "summarised") if reader.removed else ("unseen", "")
         return entry
     started_again = not reader.fresh and (step is None or step.failed or call in call_errors(run))
-    if started_again or not same_conversation(call.turn, reader) or (step is None and run.partial):
+    if started_again or not (echoed or same_conversation(call.turn, reader)) or (step is None and run.partial):
         return entry
     if reader.step.continues and not any(other.delivered for other in call.turn.calls) and not reader.fresh:
         return entry

@@ -34,15 +34,15 @@ def task_of(compaction: Compaction) -> str | None:
     return next((m.text[:2000] for m in reversed(before.step.messages or ()) if m.role == "user"), None) or None
 
 
-def task_is_gone(compaction: Compaction) -> bool:
+def task_is_gone(compaction: Compaction, *, echoes_count: bool = False) -> bool:
     task, turn = task_of(compaction), compaction.turn
     if task is None or turn is None or not turn.removed:
         return False
     left = [message for message in turn.step.messages or () if message.role != "tool"]
-    # Instructions that have not changed share words with any task, and hold it only if they quote it.
+    # Instructions that have not changed echo the words of any task, and hold it only if they quote it.
     standing = [m.text for m in left if m.role == "system" and m not in turn.fresh]
     rest = readable(m for m in left if m.role != "system" or m in turn.fresh)
-    quoted = is_prose(task) and is_within(task, *standing, enough=0.9)
+    quoted = is_within(task, *standing, enough=_GONE if echoes_count else 0.9) and (echoes_count or is_prose(task))
     return rest is not None and not quoted and not is_within(task, *rest, enough=_GONE)
 
 

@@ -310,7 +310,7 @@ def _broken_summary(first: Turn, last: Digest, run: Run) -> Iterator[Entry]:
                 Content(found.data["put"]),
                 origin=origin,
             )
-            entry.summary = f"In the previous turn: {found.data['summary']}"
+            entry.summary = f"{found.data['summary']}, in the previous turn"
             entry.evidence = [(origin, found.data["summary"]), (first.step, found.data["put"] or "(nothing)")]
             entry.explains = [turn.step for turn in first.agent.turns]
             yield entry
