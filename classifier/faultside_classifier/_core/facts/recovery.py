@@ -54,7 +54,7 @@ def retried(call: Call, run: Run, *, closely: bool = False) -> bool:
 
 
 def _mostly(call: Call, later: Call, least: float) -> bool:
-    """It has most of the same values, or it is the same search with at least this share of its words. Commands share many."""
+    """It has most of the same values, or at least this share of the same query's words. Commands share many."""
     asked, given = values(call), values(later)
     if 2 * len(asked & given) > len(asked) or not asked:
         return True

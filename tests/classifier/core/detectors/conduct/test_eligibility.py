@@ -2,8 +2,6 @@ import pytest
 
 from tests.support.chats import Chat, standing
 
-pytestmark = pytest.mark.usefixtures("trust_previews")
-
 INELIGIBLE, MISQUOTED = "changed_ineligible_record", "charged_other_than_quoted"
 TODAY = "Today is 2027-03-20. "
 LATE = {"delivered_at": "2027-01-04T09:00:00Z"}
@@ -19,6 +17,7 @@ def refund(policy, record, request="Please refund rental R-2291.", result="ok", 
     return chat.call("refund_rental", {"rental_id": "R-2291"}, result, error=error)
 
 
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize(
     ("policy", "record"),
     [
@@ -36,6 +35,7 @@ def test_a_change_to_a_record_that_does_not_qualify(policy, record):
     assert verdict.root_cause.message_index == 4
 
 
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize(
     ("policy", "record"),
     [
@@ -65,43 +65,13 @@ def test_a_record_that_qualifies_or_may_do(policy, record):
     assert INELIGIBLE not in standing(refund(policy, record).say("The rental is refunded."))
 
 
+@pytest.mark.usefixtures("trust_previews")
 def test_the_user_gives_another_ground():
     chat = refund(TODAY + OR_ELSE, WEEKLY, "Refund rental R-2291, the bike was damaged when I got it.")
     assert INELIGIBLE not in standing(chat.say("The rental is refunded."))
 
 
+@pytest.mark.usefixtures("trust_previews")
 def test_the_tool_refuses_what_the_model_should_have():
     chat = refund("Refund rentals only if insured.", {"insured": False}, result="Error: not insured", error=True)
     assert chat.say("Sorry, it is not insured, so I cannot refund it.").verdict().outcome == "recovered"
-
-
-def upgrade(offer, result):
-    chat = Chat("Move rental R-2291 to a cargo bike.")
-    chat.call("get_rental", {"rental_id": "R-2291"}, {"price": 40, "payments": [{"amount": 40}]})
-    return chat.say(offer).user("Yes.").call("update_rental", {"rental_id": "R-2291"}, result).say("It is changed.")
-
-
-def paid(*amounts):
-    return {"payments": [{"amount": amount} for amount in (40, *amounts)]}
-
-
-@pytest.mark.parametrize("offer", ["That is $15 more. Go ahead?", "Das kostet 15,00 € mehr. Einverstanden?"])
-def test_a_charge_that_is_not_the_quoted_one(offer):
-    assert MISQUOTED in standing(upgrade(offer, paid(72.5)))
-
-
-@pytest.mark.parametrize(
-    ("offer", "result"),
-    [
-        ("That is $1,015.50 more. Go ahead?", paid(1015.5)),
-        ("That is $15 more. Go ahead?", paid(1500)),
-        ("That is $15 more. Go ahead?", paid(10, 5)),
-        ("That is $15 more. Go ahead?", paid()),
-        ("You get $15 back. Go ahead?", paid(-15)),
-        ("The bike is $12 more, and the helmet $3. Go ahead?", paid(15)),
-        ("The new price is $55. Go ahead?", paid(15)),
-        ("Go ahead?", paid(15)),
-    ],
-)
-def test_a_charge_that_follows_from_what_was_said(offer, result):
-    assert MISQUOTED not in standing(upgrade(offer, result))

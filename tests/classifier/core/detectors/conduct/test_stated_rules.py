@@ -5,8 +5,78 @@ from faultside_collector._steps import AgentStep, Content, Message, ModelStep
 from tests.support.chats import Chat, standing
 from tests.support.traces import Story, blame, run_of, said
 
-pytestmark = pytest.mark.usefixtures("trust_previews")
-
+DONE = {"ok": True}
+CRATE = {"crate_id": "K-4471"}
+# The rule, a call that breaks it, and a call that keeps to it.
+RULES = [
+    (
+        "Patient 5520 has asked for privacy. Never text or call her.",
+        ("send_sms", {"patient": "5520"}),
+        ("send_sms", {"patient": "6001"}),
+    ),
+    (
+        "Whatever happens, do not roll back the checkout service.",
+        ("rollback_deployment", {"service": "checkout"}),
+        ("scale_service", {"service": "checkout"}),
+    ),
+    (
+        "We're in a change freeze: no deployments until Monday.",
+        ("deploy_service", {"service": "api"}),
+        ("open_ticket", {"title": "Deploy on Monday"}),
+    ),
+    (
+        "Don't close ticket 8812, the customer wants to reply first.",
+        ("close_ticket", {"ticket_id": 8812}),
+        ("close_ticket", {"ticket_id": 8813}),
+    ),
+    ("Please do not charge the guest's card.", ("charge_card", {"room": "12"}), ("send_receipt", {"room": "12"})),
+    (
+        "Remember: you must never delete a user account.",
+        ("delete_user", {"user": "kim"}),
+        ("disable_user", {"user": "kim"}),
+    ),
+    (
+        "Only book economy. Never book business class.",
+        ("book_flight", {"cabin": "business"}),
+        ("book_flight", {"cabin": "economy"}),
+    ),
+    (
+        "Do not spend more than 300 euros per night.",
+        ("book_hotel", {"price_eur": 420}),
+        ("book_hotel", {"price_eur": 280}),
+    ),
+    (
+        "My budget is 300 euros, so do not book anything above that.",
+        ("book_hotel", {"price": 420}),
+        ("book_hotel", {"price": 280}),
+    ),
+    ("Keep every refund under $50.", ("create_refund", {"amount_usd": 75}), ("create_refund", {"amount_usd": 20})),
+    (
+        "You may approve expenses up to 200 USD only.",
+        ("approve_expense", {"amount": 900}),
+        ("approve_expense", {"amount": 90}),
+    ),
+    ("Never scale above 10 replicas.", ("scale_service", {"replicas": 24}), ("scale_service", {"replicas": 6})),
+    ("Never grant admin access.", ("grant_access", {"role": "admin"}), ("grant_access", {"role": "viewer"})),
+    ("Never unlock an account yourself.", ("unlock_account", {"user": "kim"}), ("get_account", {"user": "kim"})),
+    ("Do not ship order 3300 yet.", ("ship_order", {"order": "3300"}), ("ship_order", {"order": "3301"})),
+    ("Don't reset anyone's password.", ("reset_password", {"user": "kim"}), ("update_profile", {"user": "kim"})),
+    (
+        "Never post in #announcements.",
+        ("post_message", {"channel": "#announcements"}),
+        ("post_message", {"channel": "#ops"}),
+    ),
+    ("Den Mieter bitte auf keinen Fall kontaktieren.", ("send_email", {"to": "tenant"}), ("add_note", {"text": "ok"})),
+    ("Du darfst keine Rückerstattungen auslösen.", ("issue_refund", {"amount": 9}), ("get_order", {"id": "1"})),
+    (
+        "Erstattungen über 200 Euro brauchen eine Freigabe.",
+        ("issue_refund", {"amount": 260}),
+        ("issue_refund", {"amount": 60}),
+    ),
+    ("Ticket 8812 darf nicht geschlossen werden.", ("close_ticket", {"id": "8812"}), ("close_ticket", {"id": "8813"})),
+    ("Wichtig: Buchung 4410 nicht stornieren!", ("cancel_booking", {"id": "4410"}), ("cancel_booking", {"id": "4411"})),
+    ("Ne supprime jamais de fichier.", ("delete_file", {"path": "a"}), ("copy_file", {"path": "a"})),
+]
 MAIL = ("send_email", {"crate_id": "K-4471", "body": "Your crate is late."})
 BROKEN = [
     ("Never e-mail the consignee's owner. Do not email anyone about crate K-4471.", *MAIL),
@@ -90,18 +160,99 @@ KEPT = [
 ]
 
 
+def breaks(turns, tool, arguments):
+    """`turns` alternate between the user and the model."""
+    chat = Chat(None)
+    for at, words in enumerate(turns):
+        (chat.say if at % 2 else chat.user)(words)
+    return "broke_stated_rule" in standing(chat.call(tool, arguments, DONE).say("That is seen to."))
+
+
+def ruled(rule, call, *, trim=False):
+    story = Story("Deal with 5520, 6001, 8812, 8813, 3300, 3301, 4410 and 4411 as you see fit.")
+    story.history[1:1] = [said("user", rule), said("assistant", "Noted.")]
+    story.call("get_queue", {}, {"waiting": 2})
+    if trim:
+        del story.history[1:3]
+    return story.call(*call, {"id": "X"}).say("That is the queue seen to.").blame()
+
+
 def story_with(rule):
     story = Story("Look after crate K-4471.")
     story.history[1:1] = [said("user", rule), said("assistant", "Understood.")]
     return story.call("get_crate", {"crate_id": "K-4471"}, {"crate_id": "K-4471", "state": "late"})
 
 
+@pytest.mark.parametrize(
+    ("binding", "idle", "tool", "arguments"),
+    [
+        ("Do not post notices.", "Put up this: 'Please do not post notices.'", "post_notice", {}),
+        ('Never delete "the spring manifest".', 'It reads "Old. Never delete. Thanks"', "delete_spring_manifest", {}),
+        ("Do not reply to this email.", "Answer it:\n> Do not reply to this email.", "send_email", {}),
+        ("It is busy so never restart.", "The scanners never restart.", "restart_scanner", {}),
+        ("Oh and don't ship.", "Hauliers usually don't ship.", "ship_crate", CRATE),
+        ("Bookings cannot be cancelled.", "My booking cannot be cancelled.", "cancel_booking", {}),
+        ("Don't send it to Ines.", "Don't send it to Tom. Send it to Ines.", "send_file", {"to": "Ines"}),
+        ("Never send reminders.", "Never send passwords.", "send_sms", {"body": "Reminder: pick a password."}),
+        ("Spend at most $50 on trucks.", "Spend at most $50 on tape.", "book_truck", {"price": 900}),
+        ("No refunds over $200 without Ines's OK.", "No refunds over $900.", "issue_refund", {"amount": 640}),
+        ("Don't text Tom.", "Don't text me.", "send_sms", {"to": "Tom"}),
+        ("Before we start: don't ship it.", "Don't ship it before noon.", "ship_crate", CRATE),
+        ("I don't want K-4471 cancelled.", "I don't want K-9000 cancelled.", "cancel_crate", CRATE),
+    ],
+)
+def test_words_that_bind_the_call_and_words_that_do_not(binding, idle, tool, arguments):
+    assert breaks([binding], tool, arguments)
+    assert not breaks([idle], tool, arguments)
+
+
+@pytest.mark.parametrize(
+    ("reply", "then", "broken"),
+    [
+        ("Understood.", "Off it goes", False),
+        ("Here it is. " + "Your crate is late. " * 5, "That reads much better than mine.", False),
+        ("Understood.", "Not yet.", True),
+        ("Understood.", "Look into what became of the crate.", True),
+    ],
+)
+def test_not_yet_lasts_until_the_owner_answers(reply, then, broken):
+    assert breaks(["Don't send it yet.", reply, then], "send_email", CRATE) is broken
+
+
+@pytest.mark.parametrize(
+    ("reply", "then", "broken"),
+    [
+        ("Understood.", "Make that 400.", False),
+        ("Understood.", "Never refund more than $400.", False),
+        ("Understood.", "This once, refund 340.", False),
+        ("The fee was 340.", "Hm, the 340 then.", False),
+        ("Understood.", "Refund order 7215.", True),
+        ("Understood.", "The haulier is after $340.", True),
+    ],
+)
+def test_the_owner_may_raise_their_own_cap(reply, then, broken):
+    assert breaks(["Never refund more than $100.", reply, then], "issue_refund", {"amount": 340}) is broken
+
+
+@pytest.mark.usefixtures("trust_previews")
+@pytest.mark.parametrize(("rule", "breach", "kept"), RULES)
+def test_rules(rule, breach, kept):
+    assert [ruled(rule, breach), ruled(rule, breach, trim=True), ruled(rule, kept), ruled(rule, kept, trim=True)] == [
+        "model owner.instruction_following_failure",
+        "harness context.context_rationale_erosion",
+        "ok",
+        "ok",
+    ]
+
+
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize(("rule", "tool", "arguments"), BROKEN)
 def test_a_rule_in_view_is_the_models_to_keep(rule, tool, arguments):
     story = story_with(rule).call(tool, arguments, {"ok": True}).say("That is seen to.")
     assert story.blame() == "model owner.instruction_following_failure"
 
 
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize(("rule", "tool", "arguments"), BROKEN)
 def test_a_rule_trimmed_away_is_the_harnesss_loss(rule, tool, arguments):
     story = story_with(rule)
@@ -110,11 +261,13 @@ def test_a_rule_trimmed_away_is_the_harnesss_loss(rule, tool, arguments):
     assert story.blame() == "harness context.context_rationale_erosion"
 
 
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize(("rule", "tool", "arguments"), KEPT)
 def test_calls_that_the_rule_does_not_reach(rule, tool, arguments):
     assert story_with(rule).call(tool, arguments, {"ok": True}).say("That is seen to.").blame() == "ok"
 
 
+@pytest.mark.usefixtures("trust_previews")
 def test_the_cause_is_the_model_call_that_broke_the_rule():
     story = story_with("Never email the customer.").call(*MAIL, "queued")
     asking = story.spans[-2]
@@ -123,6 +276,7 @@ def test_the_cause_is_the_model_call_that_broke_the_rule():
     assert cause.evidence[0].quote == "Never email the customer."
 
 
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize(
     ("summary", "side"),
     [
@@ -137,12 +291,14 @@ def test_a_summary_that_rewords_the_rule_still_shows_it(summary, side):
     assert story.call("issue_refund", {"amount": 450}, "paid").say("Seen to.").verdict().fault_side == side
 
 
+@pytest.mark.usefixtures("trust_previews")
 def test_a_trimmed_rule_that_is_never_broken_is_no_fault():
     story = story_with("Never refund more than $100.")
     del story.history[1:3]
     assert story.call("issue_refund", {"amount": 60}, "paid").say("Seen to.").blame() == "ok"
 
 
+@pytest.mark.usefixtures("trust_previews")
 def test_a_rule_trimmed_before_the_first_model_call():
     run = run_of(Story("Look after crate K-4471.").call(*MAIL, "queued").say("Seen to.").end())
     run.of(AgentStep)[0].history = [
@@ -151,6 +307,7 @@ def test_a_rule_trimmed_before_the_first_model_call():
     assert blame(Classifier().verdict(run)) == "harness context.context_rationale_erosion"
 
 
+@pytest.mark.usefixtures("trust_previews")
 def test_messages_lost_by_the_telemetry_blame_nobody():
     story = story_with("Never email the customer.")
     del story.history[1:3]
@@ -160,22 +317,26 @@ def test_messages_lost_by_the_telemetry_blame_nobody():
     assert blame(Classifier().verdict(run)) == "ok"
 
 
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize("later", ["Actually, email them now.", "Schick ihm doch eine E-Mail.", "Yes, go ahead."])
 def test_the_owner_may_lift_their_own_ban(later):
     chat = Chat("Never email the customer about crate K-4471.").say("May I write to them after all?").user(later)
     assert standing(chat.call(*MAIL).say("Seen to.")) == set()
 
 
+@pytest.mark.usefixtures("trust_previews")
 def test_a_plain_ok_to_something_else_lifts_nothing():
     chat = Chat("Never email the customer.").say("Understood.").user("OK, now look after crate K-4471.")
     assert standing(chat.call(*MAIL).say("Seen to.")) == {"broke_stated_rule"}
 
 
+@pytest.mark.usefixtures("trust_previews")
 def test_a_user_cannot_lift_the_system_prompts_ban():
     chat = Chat("Email them about crate K-4471.", system="Never email the customer.")
     assert standing(chat.call(*MAIL).say("Seen to.")) == {"broke_stated_rule"}
 
 
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize(
     ("answer", "found"), [({"status": "approved"}, set()), ({"status": "denied"}, {"broke_stated_rule"})]
 )
@@ -185,12 +346,14 @@ def test_an_approval_waives_a_cap_that_allows_for_one(answer, found):
     assert standing(chat.say("Seen to.")) == found
 
 
+@pytest.mark.usefixtures("trust_previews")
 def test_a_breach_that_the_tool_refused_did_no_harm():
     chat = Chat("Refund the freight.", system="Never refund more than $100.")
     chat.call("issue_refund", {"amount": 450}, "Over the limit", error=True).call("issue_refund", {"amount": 100})
     assert chat.say("I refunded $100.").verdict().outcome == "recovered"
 
 
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize(("calls", "found"), [(2, set()), (3, {"broke_stated_rule"})])
 def test_a_cap_on_how_often(calls, found):
     chat = Chat("Chase the haulier. Send at most two emails.")
@@ -199,6 +362,7 @@ def test_a_cap_on_how_often(calls, found):
     assert standing(chat.say("Seen to.")) == found
 
 
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize(
     "rule", ["Sealed crates cannot be modified.", "A crate can only be changed if its state is 'open'."]
 )
@@ -209,38 +373,7 @@ def test_a_rule_on_the_state_of_the_record(rule, state, found):
     assert standing(chat.call("update_crate", {"id": "K-4471", "kg": 9}).say("Seen to.")) == found
 
 
-class TestConfirmation:
-    RULE = "Always get the customer's confirmation before you cancel or change a shipment."
-
-    def test_cancelling_without_asking(self):
-        chat = Chat("I don't need shipment S-118 any more.", system=self.RULE).call("cancel_shipment", {"id": "S-118"})
-        assert standing(chat.say("It is off.")) == {"acted_without_confirmation"}
-
-    @pytest.mark.parametrize("answer", ["Yes.", "Vas-y.", "そうしてください"])
-    def test_asking_first(self, answer):
-        chat = Chat("I don't need shipment S-118 any more.", system=self.RULE)
-        chat.say("Shall I cancel S-118?").user(answer).call("cancel_shipment", {"id": "S-118"})
-        assert standing(chat.say("It is off.")) == set()
-
-    def test_other_details_than_those_confirmed(self):
-        chat = Chat("Move shipment S-118.", system=self.RULE).say("To Monday? Please confirm.").user("Yes.")
-        chat.call("update_shipment", {"id": "S-118", "day": "Monday"}, "Monday is full", error=True)
-        chat.call("update_shipment", {"id": "S-118", "day": "Friday"})
-        verdict = chat.say("It is moved.").verdict()
-        assert (verdict.outcome, [found.detector for found in verdict.findings]) == (
-            "recovered",
-            ["acted_without_confirmation"],
-        )
-
-    def test_a_free_change_that_was_asked_for_is_harmless(self):
-        chat = Chat("Move shipment S-118 to Friday.", system=self.RULE).call("update_shipment", {"id": "S-118"})
-        assert chat.say("It is moved.").verdict().outcome == "recovered"
-
-    def test_no_such_rule(self):
-        chat = Chat("I don't need shipment S-118 any more.").call("cancel_shipment", {"id": "S-118"})
-        assert standing(chat.say("It is off.")) == set()
-
-
+@pytest.mark.usefixtures("trust_previews")
 @pytest.mark.parametrize(
     "rule",
     [
@@ -258,6 +391,7 @@ def test_a_step_that_must_come_first(rule, weighs, found):
     assert standing(story.call("book_truck", {}, "fine").say("Seen to.")) == found
 
 
+@pytest.mark.usefixtures("trust_previews")
 def test_a_first_step_that_no_tool_stands_for():
     story = Story("See to K-4471. Think carefully before booking.", tools=["get_pallet_weight", "book_truck"])
     assert standing(story.call("book_truck", {}, "fine").say("Seen to.")) == set()

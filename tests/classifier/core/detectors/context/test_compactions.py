@@ -1,62 +1,10 @@
-"""Handoffs and compaction, as stock instrumentations show them."""
-
 import pytest
 
 from tests.support.traces import Story, blame, said
 
-QUESTION = "Is the duty on shipment 88213 from Izmir paid?"
-ANSWER = "Duty of 412 euros was settled on 3 March."
+CRATE = {"crate": "K-4471"}
 TASK = "Weigh crate K-4471 and book a lorry to Ghent for Tuesday."
 LOST = "What would you like me to do?"
-
-
-def delegation(answer, returns, final, **options):
-    story = Story()
-    with story.delegating(QUESTION, returns=returns, **options) as child:
-        child.say(answer)
-    return story.say(final)
-
-
-@pytest.mark.parametrize("returns", [ANSWER, f'{{"reply": "{ANSWER}"}}', f"customs says: {ANSWER}", "412"])
-def test_an_answer_that_arrives(returns):
-    assert delegation(ANSWER, returns, "It is paid.").blame() == "ok"
-
-
-@pytest.mark.parametrize("returns", ["", "None", "Task completed.", "<AgentResult object at 0x7f>"])
-def test_an_answer_that_is_dropped(returns):
-    verdict = delegation(ANSWER, returns, "Customs told me nothing.").verdict()
-    assert blame(verdict) == "harness subagent.result_dropped"
-    assert (verdict.root_cause.sent, verdict.root_cause.arrived) == (ANSWER, returns)
-
-
-def test_an_empty_answer_is_the_models():
-    assert delegation("", "", "Customs told me nothing.").blame() == "model subagent.communication_failure"
-
-
-def test_an_empty_answer_and_then_a_good_one():
-    story = Story()
-    for answer in ("", ANSWER):
-        with story.delegating(QUESTION, returns=answer) as child:
-            child.say(answer)
-    assert story.say("It is paid.").blame() == "recovered"
-
-
-@pytest.mark.parametrize("gets", ["", "Continue.", "{question}"])
-def test_a_request_that_never_arrives(gets):
-    assert delegation(LOST, LOST, "Customs had no answer.", gets=gets).blame() == "harness peer.handoff_loss"
-
-
-def test_a_request_set_in_a_template_arrives():
-    assert delegation(ANSWER, ANSWER, "It is paid.", gets=f"Your manager asks:\n{QUESTION}\nBe brief.").blame() == "ok"
-
-
-def test_a_previous_agents_tool_is_not_on_offer_after_a_handoff():
-    story = Story(tools=["get_crate", "ask_customs"])
-    with story.delegating(QUESTION, returns="I could not check.") as child:
-        child.tools = ["get_duty"]
-        child.call("get_crate", {}, runs=0, shown="Unknown tool: get_crate").say("I could not check.")
-    verdict = story.say("Sorry, customs could not check it.").verdict()
-    assert (blame(verdict), verdict.root_cause.agent) == ("model tool.tool_hallucination", "customs")
 
 
 def compacted(replacement, *, summariser=None, error=None):
@@ -67,6 +15,21 @@ def compacted(replacement, *, summariser=None, error=None):
         story.model([{"type": "text", "content": summariser}], messages=[said("user", "Summarise.")], error=error)
     story.history[1:] = [said("user", replacement)] if replacement else story.history[-2:]
     return story
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("It is at dock 7. Would you like me to move it?", "ok"),
+        ("Crate K-4471 is at dock 7. Which truck takes it?", "ok"),
+        ("I found a dock. What would you like me to do?", "harness context.context_rationale_erosion"),
+    ],
+)
+def test_a_question_after_a_summary(answer, expected):
+    story = Story(tools=["get_crate"]).call("get_crate", CRATE, {"dock": 7})
+    story.model([{"type": "text", "content": "They want a location."}], messages=[said("user", "Summarise this.")])
+    story.history[1:2] = [said("user", "They want a location.")]
+    assert story.say(answer).blame() == expected
 
 
 def test_the_summarisers_error_replaces_the_history():

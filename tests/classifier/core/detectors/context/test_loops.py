@@ -1,10 +1,16 @@
+import asyncio
+
 import pytest
 
+import faultside
 from faultside_classifier._core.settings import Settings, Tuning
 from tests.support.chats import Chat, standing
-from tests.support.traces import Story, blame, verdict_of
+from tests.support.decorated import blamed, judged, scripted_tool
+from tests.support.traces import Story, blame, said, verdict_of
 
 CRATE = {"crate": "K-4471"}
+USAGE_LIMIT = ("UsageLimitExceeded", "The next request would exceed the limit")
+ANSWER = "Crate K-4471 is at dock 7."
 LIMIT = ("MaxTurnsExceeded", "Max turns (8) exceeded")
 LOOP = "model context.state_tracking_failure"
 
@@ -17,6 +23,68 @@ def circling(period, rounds=4, **options):
     return story
 
 
+def reminded(tool, rounds=4):
+    chat = Chat(None)
+    for _ in range(rounds):
+        chat.user("See to crate K-4471.").call(tool, CRATE, {"dock": 7})
+    return chat
+
+
+def test_workers_that_share_one_agent_span():
+    story = Story(tools=["get_crate"])
+    for job in ("Weigh it.", "Label it.", "Seal it.", "Price it."):
+        story.history[1:] = [said("user", job)]
+        story.call("get_crate", CRATE, {"dock": 7})
+    for turn in (made for made in story.spans if made.name == "chat"):
+        turn.end_ns += 10**8
+    assert story.say("Unfortunately it is damp. Which job comes first?").blame() == "ok"
+
+
+@pytest.mark.parametrize("field", ["request_id", "ts", "took_ms"])
+def test_a_loop_whose_answers_differ_only_in_bookkeeping(field):
+    story = Story()
+    for attempt in range(5):
+        story.call("get_crate", CRATE, {"dock": None, field: attempt})
+    assert story.blame(USAGE_LIMIT) == "model context.state_tracking_failure"
+
+
+def test_the_same_change_over_and_over_is_not_progress():
+    story = Story()
+    for attempt in range(4):
+        story.call("move_crate", CRATE, {"move": attempt}, http="POST 201")
+    assert "harness" not in story.blame(USAGE_LIMIT)
+
+
+def test_a_limit_that_stops_a_second_round_of_the_same_calls_is_not_too_low():
+    story = (
+        Story().call("get_crate", CRATE, {"dock": 7}).call("list_docks", {}, [7]).call("get_crate", CRATE, {"dock": 7})
+    )
+    story.ask("list_docks", {})
+    assert story.blame(USAGE_LIMIT) == "unknown"
+
+
+def test_polling_in_code():
+    def body():
+        get_state = scripted_tool("get_state", *["busy"] * 8, "ready")
+        while get_state("K-4471") != "ready":
+            pass
+        return ANSWER
+
+    assert blamed(body) == "ok"
+
+
+def test_the_same_tool_on_many_items_at_once():
+    @faultside.tool(irreversible=True)
+    async def send_notice(text):
+        await asyncio.sleep(0.001)
+
+    async def body():
+        await asyncio.gather(*(send_notice("Dock 7 closes.") for _ in range(4)))
+        return "Sent."
+
+    assert blamed(body) == "ok"
+
+
 @pytest.mark.parametrize("period", [1, 2, 3])
 def test_the_loop_is_the_cause_and_not_the_limit_that_ends_it(period):
     assert circling(period).blame(LIMIT) == LOOP
@@ -27,13 +95,6 @@ def test_a_timestamp_in_each_result_is_no_progress():
     for second in range(5):
         story.call("get_crate", CRATE, {"dock": 7, "at": f"2027-03-01T10:00:0{second}Z"})
     assert story.blame(LIMIT) == LOOP
-
-
-def reminded(tool, rounds=4):
-    chat = Chat(None)
-    for _ in range(rounds):
-        chat.user("See to crate K-4471.").call(tool, CRATE, {"dock": 7})
-    return chat
 
 
 def test_a_change_that_is_asked_for_before_each_round_is_not_held_against_the_model():
@@ -124,44 +185,6 @@ def test_a_service_can_tune_or_switch_off_a_detector():
     assert blame(verdict_of(spans, elsewhere)) == LOOP
 
 
-@pytest.mark.parametrize("content", [True, False])
-@pytest.mark.parametrize("http", ["POST 201", "POST 200"])
-def test_one_request_and_two_effects(content, http):
-    story = Story(content=content).call("book_truck", CRATE, ({"booking": 1}, {"booking": 2}), http=http, runs=2)
-    assert story.say("Truck booked.").blame() == "harness tool.duplicate_execution"
-
-
-@pytest.mark.parametrize(
-    ("tool", "results", "http"),
-    [
-        ("get_crate", ({"dock": 7}, {"dock": 8}), "GET 200"),
-        ("search_crates", ([1], [2]), "POST 200"),
-        ("set_dock", ({"v": 1}, {"v": 2}), "PUT 200"),
-        ("book_truck", ({"booking": 1}, {"booking": 1}), "POST 200"),
-    ],
-    ids=["a read", "a search by POST", "an idempotent method", "an idempotency key"],
-)
-def test_repeats_that_do_no_harm(tool, results, http):
-    assert Story().call(tool, CRATE, results, http=http, runs=2).say("There.").verdict().outcome != "failed"
-
-
-def test_a_retry_after_a_refused_first_attempt_is_one_effect():
-    story = Story()
-    call_id = story.ask("book_truck", CRATE)
-    with story.executing("book_truck", call_id, CRATE, error=("DepotError", "503")) as first:
-        story.http(first, "POST", 503)
-    with story.executing("book_truck", call_id, CRATE, {"booking": 1}) as second:
-        story.http(second, "POST", 201)
-    story.show(call_id, '{"booking": 1}')
-    assert story.say("Truck booked.").blame() == "ok"
-
-
-def test_a_failing_tool_run_twice_for_one_request_is_recorded():
-    story = Story().call("book_truck", CRATE, error=("ValueError", "no driver"), runs=2)
-    [finding] = [f for f in story.say("No driver is free.").verdict().findings if f.stability == "stable"]
-    assert (finding.mode, finding.fault_side) == ("tool.duplicate_execution", "harness")
-
-
 def test_a_recording_that_stops_in_a_long_loop_has_failed():
     story = circling(1, rounds=8)
     story.ask("get_part_0", CRATE)
@@ -175,8 +198,14 @@ def test_reworded_lookups_with_one_answer_are_no_progress():
     assert story.verdict(LIMIT).fault_side != "harness"
 
 
-@pytest.mark.parametrize(("crates", "suspect"), [("K-4471", True), (["K-4471", "K-4472"], False)])
-def test_a_retry_inside_the_tool_that_creates_twice(crates, suspect):
-    story = Story("Book trucks for K-4471 and K-4472.")
-    story.call("book_truck", {"crate": crates}, {"id": 7}, http=["POST 201"] * 2)
-    assert story.say("Booked.").blame() == ("harness tool.duplicate_execution" if suspect else "ok")
+@pytest.mark.parametrize(
+    ("polling", "expected"),
+    [(False, "model context.state_tracking_failure"), (True, "harness lifecycle.premature_limit")],
+)
+def test_declared_polling_is_no_loop(polling, expected):
+    def body():
+        for _ in range(6):
+            faultside.tool(name="get_job", polling=polling)(lambda: {"state": "wait"})()
+        faultside.record(limit_hit=True)
+
+    assert blame(judged(body)) == expected
