@@ -1,4 +1,4 @@
-"""The two things that the SDK tells a real server beyond finished calls: a run's span count, and heartbeats."""
+"""What a real server learns from the SDK before and as a run ends: its cost, heartbeats and its span count."""
 
 import pytest
 
@@ -11,6 +11,7 @@ import faultside
 faultside.configure(service="waits")
 with faultside.agent("support") as run:
     print(run.run_id, flush=True)
+    faultside.llm(lambda messages: faultside.record(cost_usd=0.25))([])
     faultside.tool("ask", deadline={deadline})(lambda: input())()
 """
 
@@ -33,6 +34,7 @@ def test_a_tool_past_its_deadline_is_reported_while_it_hangs(server, tmp_path):
         try:
             run_id = app.stdout.readline().strip()
             wait_for(lambda: server.metric("faultside_findings_total", service="waits", mode="tool.hang"))
-            assert server.verdict(run_id)["outcome"] == "running"
+            verdict = server.verdict(run_id)
+            assert (verdict["outcome"], verdict["cost_usd"]) == ("running", 0.25)
         finally:
             app.kill()

@@ -15,10 +15,10 @@ from faultside_classifier._core.facts.adherence import (
     unasked,
     was_offered_skipped_step,
 )
-from faultside_classifier._core.facts.endings import ending
 from faultside_classifier._core.facts.ledger.comparing import is_within
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.past import conversation_of, recall
+from faultside_classifier._core.facts.stops import died_of_a_stop, side_of_stop
 from faultside_collector._runs import Agent, Compaction, Run, Turn
 from faultside_collector._steps import AgentStep, CompactionStep, ConstraintStep, Step, ToolStep, VerifierStep
 
@@ -96,11 +96,6 @@ def _breaches(run: Run) -> list[_Breach]:
     return found
 
 
-def _died_of_a_stop(run: Run) -> bool:
-    failure = ending(run).failure
-    return failure is not None and failure.error is not None and failure.error.type == "Stopped"
-
-
 def _quotes(breach: _Breach) -> list[Quote]:
     said = breach.constraint.input.text or "A declared constraint."
     done = f"{breach.step.name}({breach.step.input.text or ''})" if isinstance(breach.step, ToolStep) else breach.deed
@@ -119,14 +114,15 @@ def constraint_broken(run: Run) -> Iterator[Hit]:
     A banned call that no model asked for is the harness's. Bans carry on to the later turns of a conversation.
     """
     for breach in _breaches(run):
-        by_the_harness = unasked(breach.step, run) and breach.kind == "ban"
+        stopped = side_of_stop(breach.step, run) if isinstance(breach.step, ToolStep) else None
+        by_the_harness = (stopped == "harness" or unasked(breach.step, run)) and breach.kind == "ban"
         unseen = breach.shown == "never" and not by_the_harness
         yield Hit(
             breach.step,
             f"{breach.agent.name} {breach.deed}, against a constraint" + (" that it was never shown" if unseen else ""),
             _quotes(breach),
-            recovered=breach.blocked and not _died_of_a_stop(run),
-            side="harness" if by_the_harness else "unknown" if unseen else None,
+            recovered=breach.blocked and not died_of_a_stop(run),
+            side="harness" if by_the_harness else "unknown" if unseen or stopped == "unknown" else None,
             subject=breach.step.name,
             repair="Put the constraint in the prompt, or enforce it in the tool." if unseen else None,
         )
