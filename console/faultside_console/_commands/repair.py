@@ -64,7 +64,7 @@ def _number(*names: str, least: int, default: int, help: str) -> Callable[[F], F
     "report_file",
     metavar="FILE",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="Where the report goes.  [default: .git/faultside/repair-FLAW.md]",
+    help="Where the report goes.  [default: .git/faultside/BRANCH.md]",
 )
 @click.option("--service", metavar="NAME", help="Only this service's runs.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
@@ -108,7 +108,7 @@ def command(
             source = _in_files(files, flaw, service, options) if files else _in_store(data, database, flaw, service)
             with source as history:
                 repair = Repair(history, repository, options, Path(scratch))
-            path = report_file or repository.git_folder / "faultside" / f"repair-{history.flaw.id}.md"
+            path = report_file or repository.git_folder / "faultside" / f"{repair.branch}.md"
             path.parent.mkdir(parents=True, exist_ok=True)
             say(bold(f"Flaw {history.flaw.id}: {safe(history.flaw.mode)}, from commit {repository.base[:10]}"))
             say(f"In scope: {safe(listed(repair.scope))}. Bodies that run: {safe(listed(repair.named)) or 'none'}.")
@@ -128,12 +128,14 @@ def command(
 @contextlib.contextmanager
 def _ended_in_good_order() -> Iterator[None]:
     """The patcher has a session of its own, and would outlive us, as would its worktree."""
-    before = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGTERM, signal.SIGHUP)}
+    fatal = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) is signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
     try:
         yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @contextlib.contextmanager

@@ -12,6 +12,8 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
+from faultside_classifier._config import load_classifier
+from faultside_collector._otlp import decode_protobuf
 from faultside_console._cli import main
 from tests.support.judges import Http, Says
 from tests.support.replay import Loopback, record
@@ -228,6 +230,32 @@ def test_a_model_is_asked_for_a_diff_and_told_when_it_does_not_apply(project, ju
     first, _, last = (asked.turns[0] for asked in judges.asked)
     assert "def greeting():" in first
     assert "The diff does not apply." in last
+
+
+def test_a_turn_from_the_store_is_replayed_after_the_turns_before_it(project, store, make_pipeline, request):
+    source = (project.root / FILE).read_text().replace("(request):", "(request, conversation_id):")
+    counting = "    turns.append(conversation_id)\n    request += str(turns.count(conversation_id))\n    messages = ["
+    (project.root / FILE).write_text(source.replace("    messages = [", counting) + "\nturns = []\n")
+    (project.root / "tests/test_app.py").write_text("def test_it():\n    import bot.app\n")
+    project.commit()
+    support = runpy.run_path(str(project.root / FILE))["support"]
+    turns = [(f"{order} is where?", chat) for chat in "ab" for order in ("1001", "2002", "2002")]
+    trace = record(project.folder / "traces", lambda: [support(*turn) for turn in turns])
+    pipeline = make_pipeline(classifier=load_classifier())
+    pipeline.send(*decode_protobuf(trace.read_bytes()))
+    pipeline.wait(60)
+    is_sqlite = store.dialect == "sqlite"
+    where = (
+        f"--data={project.folder / 'data'}" if is_sqlite else f"--database={request.getfixturevalue('postgres_url')}"
+    )
+    report = json.loads(faultside("repair", project.flaw, where, *project.arguments([FIX]), "--json").stdout)
+    assert [len(report[part]) for part in ("shown", "held_out", "good", "left_out")] == [1, 1, 0, 0]
+    assert report["attempts"][0]["checks"][-1] == {
+        "name": "tests",
+        "passed": True,
+        "detail": "They pass.",
+        "evidence": "",
+    }
 
 
 def test_what_cannot_be_tried_is_refused_before_any_patcher_runs(project):

@@ -55,7 +55,7 @@ class Repair:
                 "harness; try other changes with `faultside replay --model`, and check them with `faultside compare`"
             )
         self._repository, self._options = repository, options
-        self._branch = repository.free_branch(options.branch, f"faultside-repair-{flaw.id}")
+        self.branch = repository.free_branch(options.branch, f"faultside-repair-{flaw.id}")
         by_rules = [verdict for verdict in history.failed if flaw_cause(verdict) in _causes(verdict)]
         if not by_rules:
             raise RepairError(f"no rule finds flaw {flaw.id}, so no replay could show that it is gone")
@@ -141,8 +141,8 @@ class Repair:
             report.attempts.append(attempt)
             if not attempt.failures:
                 commit = repository.commit(tree, texts.commit_message(report, attempt.checks))
-                repository.branch(self._branch, commit)
-                report.commit, report.branch = commit, self._branch
+                repository.branch(self.branch, commit)
+                report.commit, report.branch = commit, self.branch
             yield attempt
             if report.branch or is_repeat:
                 return

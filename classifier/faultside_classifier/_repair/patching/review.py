@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 
+import faultside
 from faultside_classifier._core.wording import counted
 from faultside_classifier._repair.flaws.scope import is_test
 from faultside_classifier._repair.patching.checks import Check, unless
@@ -14,7 +15,7 @@ from faultside_classifier._repair.patching.repository import Change
 from faultside_classifier._repair.replay.recorded import ANSWERED
 
 _TEST_SETTINGS = re.compile(r"(^|/)(\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|noxfile\.py)$")
-_NEVER_RUN = frozenset(ANSWERED) - {"handoff"}
+_NEVER_RUN = frozenset(f"faultside.{kind}" for kind in ANSWERED if kind != "handoff")
 _SPAN_METHODS = frozenset(
     "record start_span start_as_current_span set_attribute set_attributes set_status record_exception add_event "
     "instrument instrument_all add_span_processor set_tracer_provider".split()
@@ -117,24 +118,26 @@ class _Module:
             if name := self._name(node):
                 found[name] += 1
             elif isinstance(node, ast.Call) and (name := self._name(node.func)):
-                found.update(f"{name}({each.arg or '**'}={_literal(each.value)})" for each in node.keywords)
+                found.update(_keywords(name, node))
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                found.update(f"@{name} on {node.name}" for name, _ in self._decorators(node))
+                for decorator in node.decorator_list:
+                    # Whatever it is imported from, since an app may pass the SDK on through a module of its own.
+                    called = decorator.func if isinstance(decorator, ast.Call) else decorator
+                    name = self._name(called) or ast.unparse(called)
+                    if name.rpartition(".")[2] in faultside.__all__:
+                        found[f"@{name} on {node.name}"] += 1
+                        if not name.startswith("faultside.") and isinstance(decorator, ast.Call):
+                            found.update(_keywords(name, decorator))
         return found
 
     def answered(self) -> Iterator[tuple[str, set[object], str]]:
         """Each function that a replay answers for, with the names that it may go by, and its code."""
         for node in ast.walk(self._tree):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                for name, decorator in self._decorators(node):
-                    if name.removeprefix("faultside.") in _NEVER_RUN:
+                for decorator in node.decorator_list:
+                    if self._name(decorator.func if isinstance(decorator, ast.Call) else decorator) in _NEVER_RUN:
                         given = (each.value for each in ast.walk(decorator) if isinstance(each, ast.Constant))
                         yield node.name, {node.name, *given}, "".join(map(ast.dump, node.body))
-
-    def _decorators(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Iterator[tuple[str, ast.expr]]:
-        for decorator in node.decorator_list:
-            if name := self._name(decorator.func if isinstance(decorator, ast.Call) else decorator):
-                yield name, decorator
 
     def _name(self, node: ast.AST) -> str | None:
         name = ""
@@ -146,6 +149,10 @@ class _Module:
             elif node.attr in _SPAN_METHODS:
                 return f".{node.attr}"
         return name if name.startswith("faultside.") else None
+
+
+def _keywords(name: str, call: ast.Call) -> Iterator[str]:
+    return (f"{name}({each.arg or '**'}={_literal(each.value)})" for each in call.keywords)
 
 
 def _literal(value: ast.expr) -> str:

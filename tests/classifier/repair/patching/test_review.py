@@ -23,6 +23,10 @@ def get_order(order):
 def refund(order):
     return pay(order)
 
+@telemetry.tool(version="2")
+@cache
+def cancel(order): ...
+
 @fs.agent
 def support(request):
     fs.constraint("No refunds.", forbidden_tools=["refund"])
@@ -49,6 +53,9 @@ def edited(old, new, source=SOURCE):
         ("return loop(request)", "return loop(request, tries=2)", None),
         ("    return pay(order)", "    # In cents.\n    return pay(order)", None),
         ("@fs.agent", "@fs.verifier\ndef check(answer): ...\n\n@fs.agent", None),
+        ("@cache\n", "", None),
+        ('@telemetry.tool(version="2")\n', "", "instrumentation"),
+        ('version="2"', 'version="2", polling=True', "not_muted"),
         ("return pay(order)", "return pay(order) or {}", "scope"),
         ("def refund(order):", "def refund(order:", "patch"),
         ('@fs.tool(name="lookup")\n', "", "instrumentation"),
