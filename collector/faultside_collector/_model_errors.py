@@ -31,9 +31,20 @@ _NAMES = {
 """The HTTP status that each name for an error stands for."""
 _STATUSES = {name.lower(): status for status, names in _NAMES.items() for name in names.split()}
 _NAME = re.compile(r"\b(?:[A-Za-z]++(?:_[A-Za-z]++)++|[A-Za-z]{1,40}(?:Error|Exception))\b")
+# Frameworks wrap a client's exception in a class of their own, and some keep only the provider's text.
+_WORDINGS = {
+    401: r"Auth(?:entication)?Error\b|(?i:(?:incorrect|invalid|missing) (?:x-)?api.key|api.key (?:is )?(?:not valid"
+    r"|invalid|missing|expired)|^\w*: unauthorized)",
+    404: r"(?i:\bmodel\W{1,3}[\w./:-]{1,100}\W{1,3}(?:does not exist|(?:is |was )?not found))",
+    429: r"RateLimit\w{0,12}\b|(?i:rate limit (?:reached|exceeded)|too many requests|exceed .{1,50}rate limit)",
+    503: r"(?i:service (?:temporarily )?unavailable|bad gateway|gateway time-?out)",
+    400: r"(?:InvalidRequest|BadRequest)Error\b",
+}
+_STATUS_BY_WORDS = {status: re.compile(words) for status, words in _WORDINGS.items()}
 _NO_ANSWER = re.compile(
     r"ServerError|ReadError|Connection error|timed out|overloaded|server had an error|Internal server error"
     r"|error occurred while processing|stream disconnected|Quota exceeded"
+    r"|RemoteProtocolError|peer closed connection|Failed to process successful response|Cannot connect to API"
 )
 _OUTPUT_LIMIT = re.compile(
     r"MaxTokensReached|LengthFinishReason|incomplete_details.{0,40}max_output_tokens|^max_output_tokens:"
@@ -79,7 +90,9 @@ def status_of(error: Error) -> int | None:
     if quoted := http_status_in(error.message):
         return quoted
     names = (error.type, *_NAME.findall(error.message, 0, 600))
-    return next((_STATUSES[name] for name in map(str.lower, names) if name in _STATUSES), None)
+    named = next((_STATUSES[name] for name in map(str.lower, names) if name in _STATUSES), None)
+    said = _said(error)
+    return named or next((status for status, words in _STATUS_BY_WORDS.items() if words.search(said, 0, 600)), None)
 
 
 def got_no_answer(error: Error) -> bool:

@@ -1,6 +1,7 @@
 """Small inputs in every format, and a way to run the command line on them."""
 
 import contextlib
+import gzip
 import json
 from pathlib import Path
 
@@ -21,6 +22,11 @@ def sample(name):
     """The records of one of the sample files."""
     text = (FILES / name).read_text()
     return [json.loads(line) for line in text.splitlines()] if name.endswith(".jsonl") else [json.loads(text)]
+
+
+def recorded_lines(path):
+    text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    return [json.loads(line) for line in text.splitlines()]
 
 
 def cli(*args, stdin=None, env=None):

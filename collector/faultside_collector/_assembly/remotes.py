@@ -59,11 +59,16 @@ def _link_by_time(remote: RemoteStep, turn: Turn) -> None:
 
 
 def _target(remote: RemoteStep) -> set[str]:
-    return words(unquote_plus(remote.url.partition(remote.host)[2] if remote.host else remote.url))
+    return _stems(unquote_plus(remote.url.partition(remote.host)[2] if remote.host else remote.url))
+
+
+def _stems(text: str) -> set[str]:
+    """`get_order` asks for `/orders/`."""
+    return {word.removesuffix("s") for word in words(text)}
 
 
 def _resemblance(target: set[str], name: str, call: Call) -> float:
-    parts = words(name), words(plain((call.arguments.text or "")[:2000]))
+    parts = _stems(name), _stems(plain((call.arguments.text or "")[:2000]))
     return sum(len(part & target) / len(part) for part in parts if part)
 
 

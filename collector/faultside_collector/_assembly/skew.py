@@ -86,8 +86,11 @@ def _places(
         alike.setdefault(tool.call_id if tool.call_id in asks and tool.call_id else tool.name, []).append(places[-1])
     for key, group in alike.items():
         found, by_id = asks.get(key, []), key != group[0].tool.name
+        is_unique = by_id and len(found) == 1 and len(key) > _UNIQUE_ID
+        if is_unique or (by_id and ended and len(found) == 1):
+            found = found * len(group)  # a call that ran more than once
         # Part of a run may have the nth request and not the nth execution.
-        if len(found) != len(group) or not (ended or (by_id and len(found) == 1 and len(key) > _UNIQUE_ID)):
+        if len(found) != len(group) or not (ended or is_unique):
             continue
         for place, (position, _) in zip(group, found, strict=True):
             place.asked, place.certain = models[position], by_id
@@ -143,7 +146,11 @@ def _is_borne_out(group: list[_Place]) -> bool:
 
 def _may_be(request: ToolRequest, ran: str) -> bool:
     asked = request.arguments.whole
-    return asked is None or words(plain(asked)) <= words(ran) | words(plain(ran))
+    if asked is None:
+        return True
+    # The harness may have added arguments, or dropped some.
+    wanted, given = words(plain(asked)), words(plain(ran))
+    return wanted <= words(ran) | given or (bool(given) and given <= wanted)
 
 
 def _guess(group: list[_Place], models: Sequence[ModelStep]) -> int | None:

@@ -48,12 +48,18 @@ def _gave_a_result(step: Step) -> bool:
 
 def _read(span: Span) -> Step:
     attributes, declined = span.attributes, None
-    for mark, read in _readers(span.scope):
+    for mark, read in _readers(span.scope or _lost_scope(span)):
         if (mark is None or mark in attributes) and read is not declined:
             if step := read(span):
                 return step
             declined = read
     return Step(**base_fields(span), unread=unknown_dialect(span))
+
+
+def _lost_scope(span: Span) -> str:
+    if "openinference.span.kind" not in span.attributes:
+        return ""
+    return next((each.scopes[0] for each in _IN_ORDER if each.resembles and each.resembles(span)), "")
 
 
 @lru_cache(maxsize=256)

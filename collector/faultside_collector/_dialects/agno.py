@@ -1,5 +1,7 @@
 """Agno's agents and teams under OpenInference."""
 
+import re
+
 from faultside_collector._dialects.common import text_of
 from faultside_collector._dialects.dialect import Dialect
 from faultside_collector._dialects.openinference import SCOPE, read_openinference
@@ -7,6 +9,7 @@ from faultside_collector._spans import Span
 from faultside_collector._steps import UNRECORDED, AgentStep, ModelStep, Step, ToolStep
 
 _OVER_THE_LIMIT = "Tool call limit reached."
+_MODEL_CALL = re.compile(r"\w+\.a?invoke(?:_stream)?")
 
 
 def read_agno(span: Span) -> Step:
@@ -26,4 +29,8 @@ def read_agno(span: Span) -> Step:
     return step
 
 
-DIALECT = Dialect(read_agno, scopes=(SCOPE + "agno",))
+def _resembles(span: Span) -> bool:
+    return any(name.startswith("agno.") for name in span.attributes) or bool(_MODEL_CALL.fullmatch(span.name))
+
+
+DIALECT = Dialect(read_agno, scopes=(SCOPE + "agno",), resembles=_resembles)

@@ -26,4 +26,4 @@ def read_crewai(span: Span) -> Step:
     return step
 
 
-DIALECT = Dialect(read_crewai, scopes=(SCOPE + "crewai",))
+DIALECT = Dialect(read_crewai, ("crew_key", "tool.result_as_answer"), (SCOPE + "crewai",))

@@ -32,6 +32,8 @@ class Dialect:
     attributes: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()
     rank: Rank = Rank.FRAMEWORK
+    resembles: Callable[[Span], object] | None = None
+    """Knows its OpenInference spans where an export, such as Phoenix's, has dropped their scope."""
 
 
 @dataclass(slots=True, frozen=True)

@@ -1,21 +1,18 @@
 """DSPy under OpenInference. Its model spans hold the request and the response as Python reprs."""
 
-import ast
-import re
 from dataclasses import replace
-from typing import Any
 
 from faultside_collector._dialects import genai
 from faultside_collector._dialects.common import base_fields, object_in, preview
 from faultside_collector._dialects.dialect import Dialect, with_attributes
 from faultside_collector._dialects.openinference import INPUT, OUTPUT, SCOPE, kind_of, read_openinference
+from faultside_collector._dialects.reprs import read_repr
 from faultside_collector._messages import content
 from faultside_collector._spans import Span
 from faultside_collector._steps import AgentStep, Content, ModelStep, Step, ToolStep
 from faultside_collector._values import parse_json, plain
 
 _ANSWER_TOOLS = ("submit", "finish")
-_MAX_REPR = 4_000_000
 
 
 def read_dspy(span: Span) -> Step:
@@ -46,7 +43,7 @@ def _agent(span: Span) -> AgentStep:
 
 
 def _model(span: Span, prompt: object) -> ModelStep:
-    request, response = _fields(prompt), _fields(_unquoted(span.attributes.get(OUTPUT)))
+    request, response = read_repr(prompt), read_repr(_unquoted(span.attributes.get(OUTPUT)))
     standard = {
         genai.INPUT: request or prompt,
         genai.OUTPUT: response or span.attributes.get(OUTPUT),
@@ -66,22 +63,9 @@ def _unquoted(value: object) -> object:
     return items[0] if isinstance(items, list) else value
 
 
-def _fields(text: object) -> Any:
-    """The repr of nested dataclasses, as nested dicts. It is only parsed, never run."""
-    if not isinstance(text, str) or len(text) > _MAX_REPR:
-        return None
-    try:
-        return _value(ast.parse(re.sub(r"(?m)^    \w+=<.*>,$", "", text), mode="eval").body)
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        return None
+def _resembles(span: Span) -> bool:
+    is_tool = kind_of(span) == "TOOL" and "tool.name" not in span.attributes
+    return span.name.endswith((".__call__", ".acall")) if is_tool else span.name.startswith(("ReAct.", "LM."))
 
 
-def _value(node: ast.expr) -> Any:
-    if isinstance(node, ast.Tuple):
-        return list(map(_value, node.elts))
-    if not isinstance(node, ast.Call):
-        return ast.literal_eval(node)
-    return {keyword.arg: _value(keyword.value) for keyword in node.keywords}
-
-
-DIALECT = Dialect(read_dspy, scopes=(SCOPE + "dspy",))
+DIALECT = Dialect(read_dspy, scopes=(SCOPE + "dspy",), resembles=_resembles)

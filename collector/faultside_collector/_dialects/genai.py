@@ -101,12 +101,14 @@ def _choice(span: Span) -> Attributes:
 def _event_message(role: str, fields: Attributes, key: str) -> list[Message]:
     raw = fields.get(key)
     value = parse_json(raw)
-    if isinstance(value, dict) and (key == "message" or ("role" in value and "content" in value)):
+    # As against a structured answer, which is an object too.
+    is_message = isinstance(value, dict) and ("role" in value or value.keys() <= {"content", "tool_calls"})
+    if is_message and (key == "message" or {"role", "content"} <= value.keys()):
         fields, raw = value, value.get("content")
         value = parse_json(raw)
     item: dict[str, Any] = {"role": role, "tool_calls": parse_json(fields.get("tool_calls"))}
     if raw is not None:
-        blocks = isinstance(value, list) and bool(value) and all(map(_is_block, value))
+        blocks = isinstance(value, list) and (bool(value) or role == "assistant") and all(map(_is_block, value))
         item["content"] = value if blocks else raw
     if role == "tool":
         item.update(tool_call_id=fields.get("id"), name=fields.get("name"))
@@ -192,10 +194,18 @@ def read_model(span: Span) -> ModelStep:
         max_tokens=count_of(attributes, "gen_ai.request.max_tokens") or request.max_tokens,
         usage=spent or response.usage,
     )
+    if step.reply and step.reply.content is UNRECORDED and not step.reply.opaque and _omits_empty_text(span, step):
+        step.reply.content = Content("")
     if response.error and step.status is Status.OK:
         step.status, step.error = Status.ERROR, response.error
     check_messages(step, span, attributes, (INPUT, "gen_ai.prompt"), (OUTPUT, "gen_ai.completion"))
     return step
+
+
+def _omits_empty_text(span: Span, step: ModelStep) -> bool:
+    """One switch turns content on in all the log records, so a prompt with text means that the reply had none."""
+    message = object_in(_choice(span).get("message"))
+    return message.keys() == {"role"} and any(each.text for each in step.messages or ())
 
 
 def read_tool(span: Span) -> ToolStep:
@@ -251,11 +261,21 @@ def asked_in(history: Sequence[Message]) -> Content:
 
 def _answer(attributes: Attributes, response: Response) -> Content:
     """Some frameworks list all that the agent said and did, and only the end of that is its answer."""
-    said = read_messages(attributes.get(OUTPUT)) or ()
+    output = parse_json(attributes.get(OUTPUT))
+    said = read_messages([_last_words(output[-1])] if output and isinstance(output, list | tuple) else None)
     reply = as_reply(said[-1:]) if said else response.reply
     if reply is None or reply.content.text is None:
-        return UNRECORDED
+        return preview(output) if output and reply is None else UNRECORDED
     return preview(reply.text) if reply.requests else reply.content
+
+
+def _last_words(message: object) -> object:
+    """What follows the last result, where one message holds the parts of all the turns."""
+    parts = message.get("parts") if isinstance(message, dict) else None
+    if not (isinstance(message, dict) and isinstance(parts, list)):
+        return message
+    results = [at for at, part in enumerate(parts) if object_in(part).get("type") == "tool_call_response"]
+    return message | {"parts": parts[results[-1] + 1 :] or parts} if results else message
 
 
 def read_retrieval(span: Span) -> RetrievalStep:

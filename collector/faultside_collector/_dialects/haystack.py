@@ -5,11 +5,13 @@ from faultside_collector._dialects.common import base_fields, count_of, object_i
 from faultside_collector._dialects.dialect import Dialect, with_attributes
 from faultside_collector._dialects.errors import error_of
 from faultside_collector._dialects.functions import read_function
-from faultside_collector._messages import content, read_message, read_request, read_tools
+from faultside_collector._dialects.reprs import read_repr
+from faultside_collector._messages import content, read_message, read_messages, read_request, read_tools
 from faultside_collector._spans import Span
 from faultside_collector._steps import UNRECORDED, AgentStep, Status, Step, ToolStep
 
 _STEP = "haystack.agent.step."
+_PARTS = {"ToolCall": "tool_call", "ToolCallResult": "tool_call_result", "ReasoningContent": "reasoning"}
 
 
 def read_haystack(span: Span) -> Step | None:
@@ -22,17 +24,30 @@ def read_haystack(span: Span) -> Step | None:
     prefix = "haystack.component." if component else _STEP + "llm."
     sides = given.get(prefix + "input"), given.get(prefix + "output")
     if span.name == _STEP + "llm" or component.endswith("ChatGenerator"):
-        return genai.read_model(with_attributes(span, {genai.INPUT: sides[0], genai.OUTPUT: sides[1]}))
+        return genai.read_model(with_attributes(span, {genai.INPUT: _request(sides[0]), genai.OUTPUT: sides[1]}))
     if component.endswith("Retriever"):
         return read_function(span, "retriever", object_in(sides[0]).get("query"), sides[1])
     return Step(**base_fields(span)) if component else None
 
 
+def _request(value: object) -> object:
+    """One tool that it cannot serialise, such as one with a lambda, turns the whole input into a repr."""
+    fields = read_repr(value) if isinstance(value, str) and value.startswith("{'") else None
+    if not (isinstance(fields, dict) and isinstance(fields.get("messages"), list)):
+        return value
+    for message in map(object_in, fields["messages"]):
+        if isinstance(parts := message.get("content"), list):
+            kinds = (_PARTS.get(object_in(part).get("__class__", "")) for part in parts)
+            parts[:] = [{kind: part} if kind else part for kind, part in zip(kinds, parts, strict=True)]
+    return fields
+
+
 def _agent(span: Span) -> AgentStep:
     given = span.attributes
-    history = read_request(given.get("haystack.agent.input")).messages or ()
+    history = read_request(_request(given.get("haystack.agent.input"))).messages or ()
     state = object_in(given.get("haystack.agent.output"))
-    last = read_message(state.get("last_message"))
+    # Before version 3, `last_message` was added only after the span had ended.
+    last = read_message(state["last_message"]) if "last_message" in state else read_messages(state.get("messages"))
     answer = (
         last[-1].content if last and last[-1].role == "assistant" else preview(last[-1].text) if last else UNRECORDED
     )

@@ -3,7 +3,7 @@
 from faultside_collector._dialects.common import object_in, text_of
 from faultside_collector._dialects.errors import mark_returned_error
 from faultside_collector._messages import block_text, content, read_messages, read_response
-from faultside_collector._steps import Content, Message, ToolRequest, ToolStep
+from faultside_collector._steps import UNRECORDED, Content, Message, ToolRequest, ToolStep
 from faultside_collector._values import parse_json
 
 # One of these that does not parse was cut by the sender's length limit.
@@ -36,9 +36,16 @@ def state_messages(value: object) -> list[Message]:
 
 
 def state_answer(value: object) -> Content:
-    """Only a structured response is certain to be a graph's answer. The rest of its state is for the app to use."""
-    is_structured = isinstance(value, str) and '"structured_response"' in value
-    return content(object_in(value).get("structured_response") if is_structured else None)
+    """A structured response, or a result that was returned directly. Any other state is for the app to use."""
+    if not (isinstance(value, str) and ('"structured_response"' in value or '"tool_call_id"' in value)):
+        return UNRECORDED
+    state = object_in(value)
+    state = object_in(state.get("outputs", state))
+    if state.get("structured_response") is not None:
+        return content(state["structured_response"])
+    messages = state.get("messages")
+    last = read_messages(messages[-1:]) if isinstance(messages, list) else None
+    return last[-1].content if last and last[-1].role == "tool" and not last[-1].is_error else UNRECORDED
 
 
 def invalid_requests(output: object) -> list[ToolRequest]:

@@ -12,6 +12,7 @@ from faultside_collector._steps import AgentStep, Step, ToolStep
 
 _AGENT = re.compile(r"(\w*Agent(?:Workflow)?)\.run$")
 _MODEL_CALL = re.compile(r"\.a?(?:stream_)?(?:chat|complete)$")
+_METHOD = re.compile(r"Agent(?:Workflow)?\.run$|Tool\.(?:a?call|__call__)$|\._prepare_chat|\._a?retrieve$|\.a?predict$")
 
 
 def read_llamaindex(span: Span) -> Step:
@@ -31,4 +32,4 @@ def read_llamaindex(span: Span) -> Step:
     return step
 
 
-DIALECT = Dialect(read_llamaindex, scopes=(SCOPE + "llama_index",))
+DIALECT = Dialect(read_llamaindex, scopes=(SCOPE + "llama_index",), resembles=lambda span: _METHOD.search(span.name))

@@ -154,8 +154,18 @@ def _was_queued(attributes: Attributes) -> bool:
     return is_response and not counted and (text_of(attributes, attr.OUTPUT_MESSAGES) or "").endswith('"parts":[]}]')
 
 
+def _ran_dry(attributes: Attributes) -> bool:
+    """Our first release did not mark a stream that stopped short. Straight from a client, each reply ends with why."""
+    ended = (attr.FINISH_REASONS, attr.OUTPUT_TOKENS, attr.COVERED_OUTPUT_TOKENS)
+    if any(name in attributes for name in ended) or attr.RESPONSE_ID not in attributes:
+        return False
+    left_unread = f'"faultside{attr.CUT}"' in (text_of(attributes, attr.OUTPUT_MESSAGES) or "")
+    return f"/{attributes.get(attr.PROVIDER)}/resources/" in str(attributes.get(attr.CODE_FILE)) and not left_unread
+
+
 def _model(attributes: Attributes, fields: Fields) -> Step:
     replies = None if _was_queued(attributes) else read_messages(attributes.get(attr.OUTPUT_MESSAGES))
+    unfinished = bool(replies) and fields["status"] is Status.OK and _ran_dry(attributes)
     return ModelStep(
         **{**fields, "input": UNRECORDED, "output": UNRECORDED},
         model=text_of(attributes, attr.REQUEST_MODEL, attr.RESPONSE_MODEL),
@@ -165,7 +175,7 @@ def _model(attributes: Attributes, fields: Fields) -> Step:
         continues=attributes.get(attr.CONTINUES) is True,
         reply=next((reply for reply in replies or () if not reply.summary), None),
         tools=read_tools(attributes.get(attr.TOOL_DEFINITIONS)),
-        finish_reason=finish_reason(attributes.get(attr.FINISH_REASONS)),
+        finish_reason="unfinished" if unfinished else finish_reason(attributes.get(attr.FINISH_REASONS)),
         max_tokens=count_of(attributes, attr.MAX_TOKENS),
         usage=usage(
             count_of(attributes, attr.INPUT_TOKENS, attr.COVERED_INPUT_TOKENS),

@@ -32,4 +32,9 @@ def _result(message: Message) -> Message:
     return replace(message, content=content(text.removeprefix("Observation:\n")), is_error=failed)
 
 
-DIALECT = Dialect(read_smolagents, ("smolagents.max_steps", "smolagents.tools_names"), (SCOPE + "smolagents",))
+DIALECT = Dialect(
+    read_smolagents,
+    ("smolagents.max_steps", "smolagents.tools_names"),
+    (SCOPE + "smolagents",),
+    resembles=lambda span: span.name.endswith(("Model.generate", "Model.generate_stream", "Model.__call__")),
+)

@@ -28,6 +28,8 @@ def read_traceloop(span: Span) -> Step:
         if not step.history:
             step.history = langchain.state_messages(given.get("traceloop.entity.input"))
             step.input = genai.asked_in(step.history)
+        if step.output is UNRECORDED:
+            step.output = langchain.state_answer(given.get("traceloop.entity.output"))
     return step
 
 

@@ -1,6 +1,5 @@
 """Spans that another tool exported give the verdicts of the spans themselves."""
 
-import gzip
 import json
 from datetime import UTC, datetime
 
@@ -9,13 +8,9 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from faultside_collector._otlp import decode_json
-from tests.support.samples import FILES, RECORDED, cli, one_run, read, sample, verdicts, write
+from tests.support.samples import FILES, RECORDED, cli, one_run, read, recorded_lines, sample, verdicts, write
 
 SECRET = "sk-" + "A1b2" * 8
-
-
-def recorded(path):
-    return [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
 
 
 def gist(path):
@@ -133,7 +128,7 @@ def original():
     path = RECORDED / "stacks" / "dspy.otlp.jsonl.gz"
     expected = gist(path)
     assert {"ok", "failed"} <= {outcome for outcome, *_ in expected.values()}
-    return [span for request in recorded(path) for span in decode_json(request)], expected
+    return [span for request in recorded_lines(path) for span in decode_json(request)], expected
 
 
 @pytest.mark.parametrize("tool", EXPORTS)
@@ -204,7 +199,7 @@ def test_log_records_join_their_spans_across_files_in_either_order(tmp_path):
 
 def test_log_records_as_protobuf(tmp_path):
     data = b""
-    for request in recorded(LOGS):
+    for request in recorded_lines(LOGS):
         records = [
             each for one in request["resourceLogs"] for scope in one["scopeLogs"] for each in scope["logRecords"]
         ]

@@ -103,7 +103,7 @@ def test_a_tool_that_the_provider_ran(tmp_path):
     messages = [{"role": "user", "content": "When?"}, {"role": "assistant", "content": [search, found, text("At 6.")]}]
     run = one_run(tmp_path, [{"messages": messages}])
     (hosted,) = run.turns[0].step.reply.hosted
-    assert (calls(run), hosted.request.name, "At 6" in hosted.result.text) == ([], "web_search", True)
+    assert (run.turns[0].calls, hosted.request.name, "At 6" in hosted.result.text) == ([], "web_search", True)
     assert run.answer.text == "At 6."
 
 
