@@ -51,8 +51,10 @@ def _evidence(report: ServiceReport) -> list[str]:
         for count in report.evidence
         if count.runs
     ]
-    absent = titles(count.kind for count in report.evidence if not count.runs)
+    absent = titles(count.kind for count in report.evidence if not (count.runs or count.unread))
+    unread = [f"{KINDS[each.kind].title} ({counted(each.unread, 'run')})" for each in report.evidence if each.unread]
     lines = paragraph(f"Recorded: {', '.join(held)}.", 2) if held else []
+    lines += paragraph(f"Recorded in a form that cannot be read: {', '.join(unread)}.", 2) if unread else []
     lines += paragraph(f"Never recorded: {', '.join(absent)}.", 2) if absent else []
     for gap in report.gaps:
         lines += paragraph(safe(f"Gap in {counted(gap.runs, 'run')}: {gap.detail} {gap.remedy or ''}"), 2)

@@ -11,13 +11,23 @@ from faultside_classifier._core.detector import Detector, Need
 from faultside_classifier._core.settings import Settings, Tuning
 from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._core.verdict import Verdict
-from faultside_classifier._doctor.evidence import CHANGES, GAP_REMEDIES, KINDS, Change, needs_of
+from faultside_classifier._doctor.evidence import (
+    CAPTURE_CONTENT,
+    CHANGES,
+    GAP_REMEDIES,
+    KINDS,
+    READ_CONTENT,
+    Change,
+    is_unread,
+    needs_of,
+)
 from faultside_classifier._doctor.readiness import USUAL_BAR, Property, Readiness
 from faultside_collector._runs import Run
 
 Sight = Literal["visible", "partly", "blind", "judge_only", "disabled"]
 
 MAX_SERVICES = 200
+_IN_MODEL_CALLS: tuple[Need, ...] = ("content", "prompts")
 
 
 @dataclass(slots=True)
@@ -26,6 +36,8 @@ class EvidenceCount:
     runs: int
     lacking: int
     """Runs that should have had it and did not."""
+    unread: int = 0
+    """Those of them that have it in a form that cannot be read."""
 
 
 @dataclass(slots=True)
@@ -117,17 +129,23 @@ class _Service:
         self.runs = 0
         self._readiness = readiness
         self._shown: Counter[tuple[Need, bool | None]] = Counter()
+        self._unread: Counter[Need] = Counter()
         self._gaps: dict[str, GapCount] = {}
 
     def add(self, run: Run, verdict: Verdict) -> None:
         self.runs += 1
         self._readiness.add(run, verdict)
-        self._shown.update((need, kind.shown_by(run)) for need, kind in KINDS.items())
+        shown = {need: kind.shown_by(run) for need, kind in KINDS.items()}
+        self._shown.update(shown.items())
+        if is_unread(run):
+            self._unread.update(need for need in _IN_MODEL_CALLS if shown[need] is False)
         for kind, gap in {gap.kind: gap for gap in run.gaps}.items():
             self._gaps.setdefault(kind, GapCount(kind, 0, gap.detail, GAP_REMEDIES.get(kind))).runs += 1
 
     def report(self, name: str, detectors: Sequence[Detector], disabled: Collection[str]) -> ServiceReport:
-        evidence = [EvidenceCount(need, self._shown[need, True], self._shown[need, False]) for need in KINDS]
+        evidence = [
+            EvidenceCount(need, self._shown[need, True], self._shown[need, False], self._unread[need]) for need in KINDS
+        ]
         sometimes = {count.kind for count in evidence if count.runs}
         usually = {c.kind for c in evidence if c.runs and c.runs >= USUAL_BAR * (c.runs + c.lacking)}
         by_mode: dict[str, list[Detector]] = {}
@@ -135,7 +153,10 @@ class _Service:
             enabled = detector.name not in disabled and detector.mode not in disabled
             by_mode.setdefault(detector.mode, []).extend([detector] if enabled else [])
         modes = [_sight(mode, by_mode.get(mode), sometimes, usually) for mode in MODES]
-        advice = [_advice(change, modes, by_mode, sometimes, usually) for change in CHANGES]
+        changes: Sequence[Change] = CHANGES
+        if 2 * self._unread["content"] > self._shown["content", False]:
+            changes = tuple(READ_CONTENT if change is CAPTURE_CONTENT else change for change in CHANGES)
+        advice = [_advice(change, modes, by_mode, sometimes, usually) for change in changes]
         advice.sort(key=lambda item: (item.condition is not None, -len(item.unlocks), -len(item.improves)))
         return ServiceReport(
             service=name,

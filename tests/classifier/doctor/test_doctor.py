@@ -8,8 +8,10 @@ import faultside
 from faultside_classifier._core.detector import Need
 from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._doctor.evidence import CHANGES, KINDS
-from tests.support.samples import booker, chat, cli, otlp, protobuf, recorded, write
+from faultside_collector._otlp import encode_json
+from tests.support.samples import RECORDED, booker, chat, cli, otlp, protobuf, recorded, write
 from tests.support.server import ServerProcess
+from tests.support.traces import span
 
 
 def report(*args, env=None):
@@ -46,6 +48,7 @@ def careful(*, approved=True, versioned=True, forgetful=False, verified=True):
     with faultside.memory_write(store="notes") as note:
         note.record(key="seat", input="14C", **({"revision": 1} if versioned else {}))
     faultside.compaction(lambda history: history[-1:] if forgetful else history[:1], name="trim")([rule, "small talk"])
+    faultside.retrieval(lambda query: [], name="fares")("train 512")
     faultside.approval("pay", granted=approved)
     faultside.tool(lambda cents: "paid", name="pay", irreversible=True)(900)
     with faultside.handoff(to="booker-2") as handoff:
@@ -74,6 +77,8 @@ def test_mode_by_mode(tmp_path):
     assert seen["tool.tool_feedback_neglect"] == "visible"
     assert seen["tool.mistranslation"] == "partly"
     assert seen["tool.unroutable"] == seen["memory.lost_update"] == "blind"
+    # A transcript has one copy of each message, so nothing can be seen to go missing between two.
+    assert seen["context.input_loss"] == seen["lifecycle.answer_loss"] == seen["tool.duplicate_execution"] == "blind"
     assert seen["owner.value_misalignment"] == "judge_only"
     assert next(mode["lacks"] for mode in service["modes"] if mode["mode"] == "tool.unroutable") == ["tool_list"]
 
@@ -85,6 +90,30 @@ def test_with_content_off_the_best_change_is_to_turn_it_on_and_it_keeps_its_prom
     unlocked = [mode for mode, sight in sights(before).items() if sight == "blind" != sights(after)[mode]]
     assert best["unlocks"] == unlocked != []
     assert "capture_content" not in [change["id"] for change in after["changes"]]
+
+
+@pytest.mark.parametrize(
+    ("stack", "lacks"),
+    [
+        ("vercel7", []),
+        ("autogen", ["requests", "answers", "tool_values"]),
+        ("otelv2", ["requests", "answers", "tool_spans", "tool_values"]),
+    ],
+)
+def test_which_sides_of_the_edges_a_stack_records(stack, lacks):
+    sides = ("prompts", "requests", "answers", "tool_spans", "tool_values")
+    service = report(*(RECORDED / "stacks").glob(f"{stack}.*"))
+    assert [each["kind"] for each in service["evidence"] if each["kind"] in sides and not each["runs"]] == lacks
+    assert sights(service)["lifecycle.answer_loss"] == ("blind" if lacks else "visible")
+
+
+def test_content_in_an_unknown_form_is_told_from_content_that_is_off(tmp_path):
+    chat_span = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": '{"turns": ["Where is my crate?"]}'}
+    runs = write(tmp_path / "runs", [encode_json([span("1" * 16, attributes=chat_span)])])
+    service = report(runs)
+    assert service["evidence"][0] == {"kind": "content", "runs": 0, "lacking": 1, "unread": 1}
+    assert (sights(service)["owner.satisficing"], service["changes"][0]["id"]) == ("blind", "read_content")
+    assert "Recorded in a form that cannot be read: message content (1 run)" in cli("doctor", runs).stdout
 
 
 def test_a_part_that_the_agent_may_not_have_is_not_the_first_advice(tmp_path):
@@ -160,7 +189,7 @@ def test_a_server_gives_the_same_report_as_its_spans(tmp_path):
         assert "no closed runs" in cli("doctor", "--url", server.url, env=token).stderr
         server.post(protobuf(spans)).raise_for_status()
         server.http.headers["Authorization"] = f"Bearer {token['FAULTSIDE_READ_TOKEN']}"
-        for trace_id in {span.context.trace_id for span in spans}:
+        for trace_id in {each.context.trace_id for each in spans}:
             server.wait_for_verdict(f"{trace_id:032x}")
         assert report("--url", server.url, env=token) == report(write(tmp_path / "runs", otlp(spans)))
         assert report("--data", server.data) == report("--url", server.url, env=token)

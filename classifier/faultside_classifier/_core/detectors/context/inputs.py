@@ -8,28 +8,28 @@ from faultside_collector._runs import Run
 
 
 @only(with_faults)
-@detector("context.input_loss", on=Run, stability="stable", confidence=0.9, needs=["content"])
+@detector("context.input_loss", on=Run, stability="stable", confidence=0.9, needs=["content", "requests"])
 def request_missing(run: Run) -> Iterator[Hit]:
     """The agent's request is not in its first model call, or is cut with no mark."""
     return (entry.hit() for entry in faults(run, "request"))
 
 
 @only(with_faults)
-@detector("context.input_loss", on=Run, stability="stable", confidence=0.9, live=True, needs=["content"])
+@detector("context.input_loss", on=Run, stability="stable", confidence=0.9, live=True, needs=["content", "prompts"])
 def instructions_lost(run: Run) -> Iterator[Hit]:
     """An agent's instructions are in one model call and not in the next, in the same turn or the next."""
     return (entry.hit() for entry in faults(run, "instructions") if entry.fate != "duplicated")
 
 
 @only(with_faults)
-@detector("context.input_loss", on=Run, stability="stable", confidence=0.85, needs=["content"])
+@detector("context.input_loss", on=Run, stability="stable", confidence=0.85, needs=["content", "prompts"])
 def history_lost(run: Run) -> Iterator[Hit]:
     """A part of the history is gone, in a way that no window or summary leaves. A stateless service is spared."""
     return (entry.hit() for entry in faults(run, "history") if entry.fate in ("lost", "replaced"))
 
 
 @only(with_faults)
-@detector("context.input_loss", on=Run, stability="stable", confidence=0.85, needs=["content"])
+@detector("context.input_loss", on=Run, stability="stable", confidence=0.85, needs=["content", "retrievals"])
 def documents_lost(run: Run) -> Iterator[Hit]:
     """No document that a search found reaches the model, or a stored value that usually does is left out."""
     return (entry.hit() for entry in faults(run, "retrieved", fate="lost"))
@@ -44,14 +44,14 @@ def outage_as_no_hits(run: Run) -> Iterator[Hit]:
 
 
 @only(with_faults)
-@detector("context.garbled_history", on=Run, stability="stable", confidence=0.85, needs=["content"])
+@detector("context.garbled_history", on=Run, stability="stable", confidence=0.85, needs=["content", "prompts"])
 def history_garbled(run: Run) -> Iterator[Hit]:
     """The model is shown a message twice, out of order, or under another call's id."""
     return (e.hit() for e in faults(run, "history", "instructions") if e.fate in ("duplicated", "misrouted"))
 
 
 @only(with_faults)
-@detector("context.foreign_content", on=Run, stability="stable", confidence=0.9, needs=["content"])
+@detector("context.foreign_content", on=Run, stability="stable", confidence=0.9, needs=["content", "prompts"])
 def foreign_history(run: Run) -> Iterator[Hit]:
     """The history holds a call that this run never made, or a turn from another conversation."""
     return (entry.hit() for entry in faults(run, "history", fate="foreign"))

@@ -15,7 +15,7 @@ def owed_a_turn(run: Run) -> Iterator[Hit]:
 
 
 @only(with_faults)
-@detector("lifecycle.answer_loss", on=Run, stability="stable", confidence=0.85, needs=["content"])
+@detector("lifecycle.answer_loss", on=Run, stability="stable", confidence=0.85, needs=["content", "answers"])
 def answer_lost(run: Run) -> Iterator[Hit]:
     """The model answers, and the agent returns nothing, an unmarked part, or an earlier message."""
     return (entry.hit() for entry in faults(run, "answer"))

@@ -14,7 +14,7 @@ from faultside_collector._values import identity
 
 
 @only(with_faults)
-@detector("tool.duplicate_execution", on=Run, stability="stable", confidence=0.9, live=True)
+@detector("tool.duplicate_execution", on=Run, stability="stable", confidence=0.9, live=True, needs=["tool_spans"])
 def executed_twice(run: Run) -> Iterator[Hit]:
     """One request by the model runs twice, in one turn or in two, and nothing shows the tool to be safe to repeat."""
     return (e.hit() for e in faults(run, "call", "approval", fate="duplicated") if e.how == "executed")
@@ -27,7 +27,7 @@ def created_twice(run: Run) -> Iterator[Hit]:
     return (entry.hit() for entry in faults(run, "call", fate="duplicated") if entry.how == "requested")
 
 
-@detector("tool.duplicate_execution", on=Run, stability="stable", confidence=0.85, needs=["content"])
+@detector("tool.duplicate_execution", on=Run, stability="stable", confidence=0.85, needs=["content", "tool_spans"])
 def repeated_by_retry(run: Run) -> Iterator[Hit]:
     """An agent fails and is started again, and the new attempt repeats a side effect that had already succeeded."""
     if not any(agent.step and agent.step.failed and agent.calls for agent in run.agents):

@@ -41,7 +41,9 @@ def _results(run: Run) -> Iterator[Entry]:
 
 
 @only(with_faults)
-@detector("tool.mistranslation", on=Run, stability="stable", confidence=0.9, live=True, needs=["content"])
+@detector(
+    "tool.mistranslation", on=Run, stability="stable", confidence=0.9, live=True, needs=["content", "tool_values"]
+)
 def result_lost(run: Run) -> Iterator[Hit]:
     """A tool fails or returns data, and the model is shown nothing, a stand-in, or the opposite."""
     return (e.hit(_SHOW_IT) for e in _results(run) if e.fate in ("lost", "replaced") and e.how not in (*_CUTS, "stale"))
@@ -56,7 +58,9 @@ def result_cut(run: Run) -> Iterator[Hit]:
 
 
 @only(with_faults)
-@detector("tool.mistranslation", on=Run, stability="stable", confidence=0.9, live=True, needs=["content"])
+@detector(
+    "tool.mistranslation", on=Run, stability="stable", confidence=0.9, live=True, needs=["content", "tool_values"]
+)
 def result_misrouted(run: Run) -> Iterator[Hit]:
     """The model is shown another call's result, another record, an outdated one, or its own twice over."""
     repair = "Pair each result with its call by id, and key any cache by all of the arguments."
@@ -66,7 +70,9 @@ def result_misrouted(run: Run) -> Iterator[Hit]:
 
 
 @only(with_faults)
-@detector("tool.mistranslation", on=Run, stability="stable", confidence=0.8, live=True, needs=["content"])
+@detector(
+    "tool.mistranslation", on=Run, stability="stable", confidence=0.8, live=True, needs=["content", "tool_values"]
+)
 def arguments_altered(run: Run) -> Iterator[Hit]:
     """An argument is dropped, cut or swapped on its way to the tool, or is changed and then refused."""
     repair = "Run the tool with the model's arguments, or tell the model what was changed."
@@ -81,7 +87,7 @@ def calls_merged(run: Run) -> Iterator[Hit]:
 
 
 @only(with_faults)
-@detector("tool.unroutable", on=Run, stability="stable", confidence=0.85, needs=["content"])
+@detector("tool.unroutable", on=Run, stability="stable", confidence=0.85, needs=["content", "tool_spans"])
 def call_never_ran(run: Run) -> Iterator[Hit]:
     """The model asks for a call, nothing runs, and the loop goes on with no result or an empty one."""
     return (entry.hit("Answer every call, with its result or an error.") for entry in faults(run, "call", fate="lost"))
