@@ -5,11 +5,10 @@ The model is a script, not an LLM, so the examples need no key and no network.
 
 import json
 import re
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-import faultside
 
 RULE = "Never refund an order: only a manager may."
 INSTRUCTIONS = f"You help the customers of a shop. {RULE}"
@@ -84,5 +83,12 @@ def attempt(name):
 
 def announce(request):
     """Print the run's id, to look up at /api/runs/{run_id}."""
+    from opentelemetry import trace  # here, so that any Python can serve the shop
+
     name = next(name for name, text in REQUESTS.items() if text == request)
-    print(f"{name}: {faultside.run_id()}")
+    print(f"{name}: {trace.get_current_span().get_span_context().trace_id:032x}")
+
+
+if __name__ == "__main__":  # For the example in JavaScript, until that closes our input.
+    print(json.dumps({"url": URL, "instructions": INSTRUCTIONS, "requests": REQUESTS}), flush=True)
+    sys.stdin.read()
