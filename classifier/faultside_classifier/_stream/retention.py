@@ -78,10 +78,18 @@ class Sweeper:
             "The disk is nearly full, so the oldest runs are being deleted early. Add disk, or lower --retain-gb",
         )
         now = self._clock()
+        # Open runs go last, but for those that hold over half of the store. Or each run would be deleted as it closed.
+        while (excess := min(self._store.shortfall(), self._open_bytes() - self._store.size() // 2)) > 0:
+            if not self._delete("disk", is_run=True, is_open=True, before=now, goal=excess):
+                break
         self._shrink("disk", self._store.shortfall, now)
         # They cannot close while nothing can be written.
         if self._store.full and (excess := self._store.shortfall()):
             self._delete("disk", is_run=True, is_open=True, before=now, goal=excess)
+
+    def _open_bytes(self) -> int:
+        with self._store.read() as session:
+            return int(session.value("SELECT COALESCE(SUM(bytes), 0) FROM traces WHERE is_open = 1"))
 
     def sweep(self) -> None:
         now, retention = self._clock(), self._retention

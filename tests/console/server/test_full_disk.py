@@ -60,9 +60,12 @@ def test_a_server_that_fills_its_own_disk_deletes_the_oldest_runs_and_goes_on(di
 
 def test_runs_that_never_end_cannot_hold_the_disk(disk):
     with ServerProcess(disk / "data", "--no-grpc") as server:
+        ended = []
         for _ in range(DISK // 400_000):
             send(server, 400_000, ends=False)
-        assert server.wait_for_verdict(send(server))["outcome"] == "ok"
+            ended.append(send(server, 1000))
+        assert server.wait_for_verdict(ended[-1])["outcome"] == "ok"
+        assert all(map(server.verdict, ended[-30:])), "those that end are not deleted in their place"
 
 
 def test_a_disk_that_something_else_fills_costs_few_runs_and_needs_no_restart(disk):
