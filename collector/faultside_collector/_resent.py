@@ -19,6 +19,7 @@ Read = Callable[[Sequence[Any]], list[Message]]
 
 _SHORTEST_HISTORY = 4096
 _SMALL_GROUP = 8
+_NEW_BEFORE_KEPT = 2**15
 _scan = json.JSONDecoder().raw_decode
 _OPENING = re.compile(r"[ \t\r\n]*")
 _AFTER_ITEM = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*|(\]))")
@@ -51,9 +52,9 @@ def read_history(items: Sequence[Any], read: Read) -> list[Message]:
 def read_flattened(item: Mapping[str, Any], read: Callable[[Mapping[str, Any]], list[Message]]) -> list[Message]:
     """`read(item)`, for a message that comes as several attributes. Do not change what it returns."""
     resent = _run.get()
-    if resent is None or not all(type(value) is str for value in item.values()):
+    if resent is None or set(map(type, item.values())) != {str}:
         return read(item)
-    key = read, *item.items()
+    key = read, *item, *item.values()
     if (messages := resent.flattened.get(key)) is None:
         messages = resent.flattened[key] = read(item)
     return messages
@@ -71,7 +72,7 @@ class _Item:
 class Resent:
     """What one run has sent so far."""
 
-    __slots__ = ("_by_id", "_groups", "_items", "_messages", "flattened")
+    __slots__ = ("_by_id", "_groups", "_items", "_last_parsed", "_last_read", "_messages", "flattened")
 
     def __init__(self) -> None:
         self._items: dict[str, _Item] = {}
@@ -80,6 +81,10 @@ class Resent:
         self._messages: dict[tuple[object, ...], Message] = {}
         self._by_id: dict[int, Message] = {}
         self.flattened: dict[tuple[object, ...], list[Message]] = {}
+        # Most histories begin with the whole of the last, which one comparison then settles.
+        self._last_parsed: tuple[str, list[dict[str, Any]], _Item] | None = None
+        """The text and values of a history, up to its last item, and that item."""
+        self._last_read: tuple[list[Any], list[Message]] = [], []
 
     def read(self, read_step: Callable[..., Step], *args: Any) -> Step:
         """In whatever way the step is read, a message that is equal to an earlier one is the very same object."""
@@ -102,14 +107,17 @@ class Resent:
         return value
 
     def messages(self, items: History, read: Read) -> list[Message]:
-        messages: list[Message] = []
-        start = 0
+        known, read_before = self._last_read
+        start, messages = (len(known), read_before[:]) if items[: len(known)] == known else (0, [])
         while start < len(items):
             group = self._groups.get(id(items[start]))
             if group is None or items[start : start + len(group[0])] != group[0]:
                 group = self._group(items, start, read)
             messages += group[1]
             start += len(group[0])
+        # An assistant's message may yet have another joined to it.
+        if messages and messages[-1].role != "assistant" and 2 * len(items) >= len(known):
+            self._last_read = items, messages[:]
         return messages
 
     def _group(self, items: History, start: int, read: Read) -> tuple[list[Any], list[Message]]:
@@ -157,8 +165,14 @@ class Resent:
         if not text.startswith("[", at):
             raise ValueError("not a list")
         at = _expect(_OPENING, text, at + 1).end()
-        item = self._item(text, at)
-        values = History()
+        start, last = at, self._last_parsed
+        # It is replaced only now and then, since that takes a copy, and never by a short list such as the tools.
+        worth_keeping = len(last[0]) // 2 if last else 0
+        if last and text.startswith(last[0], at) and text.startswith(last[2].text, at + len(last[0])):
+            at, values, item = at + len(last[0]), History(last[1]), last[2]
+            worth_keeping = len(last[0]) + len(item.text) + _NEW_BEFORE_KEPT
+        else:
+            values, item = History(), self._item(text, at)
         while True:
             values.append(item.value)
             at += len(item.text)
@@ -167,9 +181,11 @@ class Resent:
                 at += len(item.gap)
             else:
                 after = _expect(_AFTER_ITEM, text, at)
-                at = after.end()
                 if after[1]:
-                    return values, at
+                    if at - start > worth_keeping:
+                        self._last_parsed = text[start : at - len(item.text)], values[:-1], item
+                    return values, after.end()
+                at = after.end()
                 item.gap, item.next = after[0], (following := self._item(text, at))
             item = following
 

@@ -31,6 +31,7 @@ FORMATS = [{}, {"separators": (",", ":")}, {"indent": 1}]
 def _even_short_histories():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_resent, "_SHORTEST_HISTORY", 0)
+        patch.setattr(_resent, "_NEW_BEFORE_KEPT", 50)
         yield
 
 

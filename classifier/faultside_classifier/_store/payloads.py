@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from operator import sub
-from typing import Any
+from typing import Any, NamedTuple
 
 import zstandard
 from opentelemetry.proto.trace.v1 import trace_pb2
@@ -31,6 +31,7 @@ _DICTIONARY_BYTES = 2**17
 
 _SHORTEST_SHARED = 128
 _SHORTEST_PROSE_CUT = 2**14
+_NEW_PIECES_BEFORE_KEPT = 16
 _threads = threading.local()
 
 
@@ -49,10 +50,18 @@ def read_plain(payload: bytes) -> list[Parsed]:
     return parse_packed(zstandard.decompress(payload) if payload.startswith(zstandard.FRAME_HEADER) else payload)
 
 
+class _Head(NamedTuple):
+    """The start of a reference, the number of the last piece in that, and the text that it stands for."""
+
+    reference: str
+    number: int
+    text: str
+
+
 class Pieces:
     """The long texts of one run. Its shared payloads must all pass through, in order, to be written or to be read."""
 
-    __slots__ = ("_numbers", "_splitter", "_tail", "_texts", "_unwritten")
+    __slots__ = ("_head", "_numbers", "_splitter", "_tail", "_texts", "_unwritten")
 
     def __init__(self) -> None:
         self._texts: list[str] = []
@@ -60,6 +69,7 @@ class Pieces:
         self._unwritten: list[bytes] = []
         self._tail = b""
         self._splitter = Splitter()
+        self._head = _Head("", 0, "")
 
     def take_texts(self, parsed: Parsed) -> tuple[RawSpan, int]:
         """Takes the long texts out of the message. Returns what is left, and its size with the new pieces."""
@@ -100,13 +110,23 @@ class Pieces:
 
     def _restored(self, value: Any) -> Any:
         if isinstance(value, str):
-            if not value.startswith(_REFERENCE):
-                return value
-            numbers = accumulate(map(int, value[2:].split(",")))
-            return _SEPARATORS[int(value[1])].join(map(self._texts.__getitem__, numbers))
+            return self._text_of(value) if value.startswith(_REFERENCE) else value
         if isinstance(value, dict):
             return {key: self._restored(item) for key, item in value.items()}
         return list(map(self._restored, value)) if isinstance(value, list) else value
+
+    def _text_of(self, reference: str) -> str:
+        """A history mostly begins as the last one did, and copying that is far quicker than joining it again."""
+        separator, head = _SEPARATORS[int(reference[1])], self._head
+        if not (head.reference and reference.startswith(head.reference)):
+            head = _Head(reference[:2], 0, "")
+        steps = map(int, reference[len(head.reference) :].split(","))
+        _, *numbers = accumulate(steps, initial=head.number)
+        text = head.text + separator.join(map(self._texts.__getitem__, numbers))
+        if len(numbers) > _NEW_PIECES_BEFORE_KEPT and 2 * len(text) >= len(self._head.text):
+            end = len(text) - len(self._texts[numbers[-1]])
+            self._head = _Head(reference[: reference.rindex(",") + 1], numbers[-2], text[:end])
+        return text
 
     def _reference(self, text: str) -> str:
         known = self._numbers

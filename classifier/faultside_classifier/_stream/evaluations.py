@@ -31,7 +31,7 @@ class EvaluationsOnly:
         self._store = store
         self._count = count
 
-    def append(self, spans: Sequence[RawSpan]) -> int:
+    def append(self, spans: Sequence[RawSpan]) -> None:
         carriers = decode_batch(Batch(list(spans)))
         reports = [report for carrier in carriers if not carrier.parent_id for report in reports_carried(carrier)]
         try:
@@ -43,4 +43,3 @@ class EvaluationsOnly:
             self._count(item)
         if any(carrier.parent_id for carrier in carriers):
             raise OtlpError("only the evaluations were kept: send content to the processes with --role collector")
-        return 0

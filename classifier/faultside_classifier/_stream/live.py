@@ -46,21 +46,31 @@ def can_draft(trace: Trace, steps: Steps | None) -> bool:
 
 
 def examine(
-    session: Session, classifier: Classifier, limits: Limits, trace: Trace, cache: StepCache, results: Results
+    session: Session,
+    classifier: Classifier,
+    limits: Limits,
+    trace: Trace,
+    cache: StepCache,
+    results: Results,
+    *,
+    behind: bool,
 ) -> Update | None:
-    """Returns what is to be stored, if anything is."""
+    """What is to be stored, if anything. With a backlog, a run that has ended well shows only at its close."""
     steps = cache.get(trace)
     spans_a_step = min(trace.spans / max(trace.agent_steps, 1), _MAX_SPANS_A_STEP)
     count = trace.spans - trace.examined + round(limits.window * spans_a_step)
     trace.examined, trace.stale = trace.spans, False
     seen: Verdict | None
     try:
+        if steps and can_draft(trace, steps):
+            seen = _from_draft(classifier, trace, steps, cache)
+            new = _new_findings(session, trace, seen, limits)
+            if not new and (trace.listed or behind):
+                return None
+            return _update(session, trace, replace(seen, findings=new), results.now)
         before, spent = (steps.cost_usd, steps.cost_so_far(classifier.settings.prices)) if steps else (None, None)
         if trace.findings >= limits.live_findings:
             seen = None
-        elif steps and can_draft(trace, steps):
-            before = spent  # its close is near
-            seen = _from_draft(classifier, trace, steps, cache)
         elif steps:
             seen = _from_window(classifier, trace, steps.latest(count))
         else:
@@ -82,7 +92,9 @@ def _from_draft(classifier: Classifier, trace: Trace, steps: Steps, cache: StepC
     draft = conclude(classifier, trace, steps.all())
     cache.put(trace, draft)
     verdict = draft.verdict
-    live = {detector.name for detector in classifier.detectors if detector.live} if verdict.findings else ()
+    if not verdict.findings:
+        return verdict
+    live = {detector.name for detector in classifier.detectors if detector.live}
     return replace(verdict, findings=[replace(each, role=None) for each in verdict.findings if each.detector in live])
 
 

@@ -49,9 +49,10 @@ class Transaction:
         self._failing = failing
         self._results = results
         self._locked: set[str] = set()
+        self._behind = False
 
     def take(self, records: Sequence[Record], clocks: Mapping[int, float], *, behind: bool) -> None:
-        runs, started = self._runs, time.monotonic()
+        runs, started, self._behind = self._runs, time.monotonic(), behind
         changed = Intake(self._session, runs, self._limits, self._results).add(records)
         self._locked.update(trace.id for trace in changed)
         for part, clock in clocks.items():
@@ -212,4 +213,5 @@ class Transaction:
             save_traces(self._session, traces)
 
     def _look_at(self, trace: Trace) -> live.Update | None:
-        return live.examine(self._session, self._classifier, self._limits, trace, self._runs.cache, self._results)
+        cache, results = self._runs.cache, self._results
+        return live.examine(self._session, self._classifier, self._limits, trace, cache, results, behind=self._behind)

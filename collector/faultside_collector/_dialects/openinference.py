@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from itertools import chain
 
 from faultside_collector._dialects import genai, langchain
 from faultside_collector._dialects.common import (
@@ -31,6 +32,7 @@ from faultside_collector._messages import (
     read_tools,
     role_of,
 )
+from faultside_collector._resent import read_flattened
 from faultside_collector._spans import Span
 from faultside_collector._steps import (
     UNRECORDED,
@@ -77,7 +79,7 @@ def _is_graph(span: Span) -> bool:
     return span.name == "LangGraph" or f'"lc_agent_name": {json.dumps(span.name)}' in metadata
 
 
-def _message(item: Attributes, dropped: bool) -> list[Message]:
+def _message(item: Attributes, dropped: bool = False) -> list[Message]:
     role, text = item.get("message.role"), item.get("message.content")
     call_id, opaque = text_of(item, "message.tool_call_id"), False
     if text is None:
@@ -108,7 +110,8 @@ def _once_encoded(arguments: object) -> object:
 
 def _messages(span: Span, prefix: str) -> list[Message] | None:
     items = unflatten(span.attributes, prefix)
-    return [message for item in items for message in _message(item, span.dropped > 0)] or None
+    read = (_message(item, dropped=True) if span.dropped else read_flattened(item, _message) for item in items)
+    return list(chain.from_iterable(read)) or None
 
 
 def read_model(span: Span) -> ModelStep:

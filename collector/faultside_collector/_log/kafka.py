@@ -46,7 +46,7 @@ class KafkaLog:
         with _explained(settings):
             self._producer = KafkaProducer(**kafka_config.producer_config(settings, limit))
 
-    def append(self, spans: Sequence[RawSpan]) -> int:
+    def append(self, spans: Sequence[RawSpan]) -> None:
         traces = _by_trace(spans, self._max_record_bytes)
         delivery = _Delivery()
         for trace_id, of_trace in traces.items():
@@ -54,7 +54,6 @@ class KafkaLog:
             for value in pack(of_trace, min(self._max_record_bytes, _USUAL_RECORD_BYTES)):
                 self._send(key, value, delivery)
         self._window.wait_for(delivery)
-        return 0
 
     def reader(self) -> KafkaReader:
         """Joins the consumer group. Raises LogError."""

@@ -102,8 +102,8 @@ class SpanLog(Protocol):
     def identity(self) -> str:
         """Differs for a log that was deleted and made again. Keep cursors under it."""
 
-    def append(self, spans: Sequence[RawSpan]) -> int:
-        """Returns once the spans would survive a crash, with how many had to be cut to fit. Safe from any thread.
+    def append(self, spans: Sequence[RawSpan]) -> None:
+        """Returns once the spans would survive a crash. Safe from any thread.
 
         Raises LogUnavailableError, well within the 10 s that an exporter waits.
         """

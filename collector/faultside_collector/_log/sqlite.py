@@ -65,9 +65,9 @@ class SqliteLog:
     def backlog_bytes(self) -> int:
         return self._bytes
 
-    def append(self, spans: Sequence[RawSpan]) -> int:
+    def append(self, spans: Sequence[RawSpan]) -> None:
         if not spans:
-            return 0
+            return
         if self.damaged:  # what it took now might never be read
             raise LogUnavailableError("log_unavailable", "the span log is damaged; the server's log says what to do")
         self._check_disk(sum(len(span.data) for span in spans))
@@ -82,7 +82,6 @@ class SqliteLog:
             self._bytes += size
             self._end = last + 1
             self._appended.notify_all()
-        return 0
 
     def reader(self) -> "_Reader":
         return _Reader(self)

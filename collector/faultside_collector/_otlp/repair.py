@@ -20,6 +20,9 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _ENCODED_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
 _REPLACEMENT = "\ufffd"
 _PIECE = 2**20
+_LISTS = (1, 2, 3, 4, 5, 6, 9, 11, 13, 15)
+"""Every field number at which OTLP has a message or a list."""
+_NO_LIST_TAG = bytes(byte for byte in range(256) if byte & 7 != 2 or (byte & 0x7F) >> 3 not in _LISTS)
 
 M = TypeVar("M", bound=Message)
 
@@ -30,8 +33,8 @@ def clean_text(text: str) -> str:
 
 
 def parse(kind: type[M], data: bytes) -> M:
-    # A field takes two bytes or more, so a shorter message cannot have too many.
-    if len(data) <= 2 * MAX_SPAN_FIELDS:
+    # A field takes two bytes or more. Those that take room beyond their bytes start with one of a few tags.
+    if len(data) <= 2 * MAX_SPAN_FIELDS or len(data.translate(None, _NO_LIST_TAG)) <= MAX_SPAN_FIELDS // 2:
         try:
             return kind.FromString(data)
         except (DecodeError, UnicodeDecodeError):

@@ -122,14 +122,14 @@ class Intake:
         if self._clock() - queued_at > QUEUE_SECONDS:
             raise RefusedError(Reason.OVERLOADED, "too many requests are waiting")
         batch = read()
-        cut = max(batch.cut, self._log.append(batch.spans))  # a span may be cut by both
+        self._log.append(batch.spans)
         # Counted only now: a request that the log refuses will come again.
-        self._metrics.count(transport, signal, batch, cut)
+        self._metrics.count(transport, signal, batch)
         problems = list(batch.reasons)
         if batch.rejected and not batch.spans and not batch.ignored:
             raise OtlpError(f"no {signal.builder.noun} is valid: " + "; ".join(problems))
-        if cut:
-            problems.append(f"spans that were too large, and were cut: {cut}")
+        if batch.cut:
+            problems.append(f"spans that were too large, and were cut: {batch.cut}")
         if problems:  # Python's exporters never show a partial success, so it is logged here too
             self._warn("partial", f"Accepted part of an OTLP request: {problems[0]}")
         return _response(signal, batch.rejected + batch.ignored, problems + [_IGNORED] * bool(batch.ignored))
@@ -186,9 +186,9 @@ class _Metrics:
             for reason in Reason:
                 self.refused.labels(transport, reason)
 
-    def count(self, transport: Transport, signal: Signal, batch: Batch, cut: int) -> None:
+    def count(self, transport: Transport, signal: Signal, batch: Batch) -> None:
         self.redacted.inc(batch.redacted)
-        self.cut.inc(cut)
+        self.cut.inc(batch.cut)
         if signal is LOGS:
             for result, count in (("kept", batch.records), ("ignored", batch.ignored), ("invalid", batch.rejected)):
                 self.records.labels(result).inc(count)

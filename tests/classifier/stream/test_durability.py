@@ -209,7 +209,9 @@ def test_a_span_that_crashes_its_reader_costs_only_itself(pipeline, monkeypatch)
     monkeypatch.setattr(_dialects, "read_step", lambda span: 1 / 0 if "odd" in span.name else real(span))
     agent = Agent()
     pipeline.send(agent.tool("odd"), agent.tool(), agent.root(span_count=3))
-    assert pipeline.verdict(agent.id).outcome == "ok"
+    verdict = pipeline.verdict(agent.id)
+    assert (verdict.outcome, "unread_spans" in {gap.kind for gap in verdict.gaps}) == ("incomplete", True)
+    assert "lookup" in {edge.callee for edge in verdict.edges}
     assert pipeline.metric("faultside_quarantined_total", reason="span") == 1
 
 

@@ -84,8 +84,8 @@ def test_each_span_is_normalised_once(pipeline, monkeypatch):
     read, real = [], _dialects.read_step
     monkeypatch.setattr(_dialects, "read_step", lambda span: read.append(span.span_id) or real(span))
     agent = Agent()
-    for _ in range(40):
-        pipeline.send(agent.tool())
+    for number in range(40):
+        pipeline.send(agent.tool(result=f"found item{number}"))
     pipeline.send(agent.root())
     pipeline.wait(8)
     assert pipeline.verdict(agent.id).outcome == "ok"

@@ -72,8 +72,8 @@ def many(count, first=1):
 class TestContract:
     def test_spans_come_back_whole_in_order_and_each_trace_on_one_partition(self, open_log):
         log, sent = open_log(), [span(trace, n, text="é😀", n=n) for n in range(1, 5) for trace in range(1, 21)]
-        assert log.append([]) == 0
-        assert log.append(raw(*sent[:40])) == 0
+        log.append([])
+        log.append(raw(*sent[:40]))
         log.append(raw(*sent[40:]))
         with Follower(log) as follower:
             assert sorted(follower.catch_up(), key=lambda s: s.trace_id) == sorted(sent, key=lambda s: s.trace_id)
@@ -139,18 +139,15 @@ class TestContract:
                 assert all(clock >= before[partition] for partition, clock in polled.clocks.items())
             assert len(set(ids(follower.catch_up()))) == len(follower.spans) == 100
 
-    def test_a_huge_span_is_whole_or_marked_and_never_costs_its_neighbours(self, open_log):
-        log, huge = open_log(), span(1, 2, tool="search", result="é " * 2_000_000)
-        cut = log.append(raw(span(1, 1), huge, span(1, 3)))
+    def test_a_huge_span_is_whole_and_never_costs_its_neighbours(self, open_log):
+        log, huge = open_log(), span(1, 2, tool="search", result=os.urandom(3_000_000).hex())
+        log.append(raw(span(1, 1), huge, span(1, 3)))
         with Follower(log) as follower:
-            before, arrived, after = follower.catch_up()
-        assert (before, after, arrived.attributes["tool"]) == (span(1, 1), span(1, 3), "search")
-        if isinstance(log, SqliteLog):
-            assert (cut, arrived) == (0, huge)
-        else:
-            assert (cut, arrived.dropped) == (1, 1)
-            assert arrived.attributes["result"].endswith("…[cut by faultside from 6000000 bytes]")
-            assert len(arrived.attributes["result"].encode()) > 1_000_000
+            follower.catch_up()
+        before, *arrived, after = (each for record in follower.records for each in record.parse())
+        if not isinstance(log, SqliteLog):
+            arrived = parts.join([parts.part_of(each).data for each in arrived])
+        assert [each.span for each in (before, *arrived, after)] == [span(1, 1), huge, span(1, 3)]
 
     def test_secrets_never_reach_the_log(self, open_log):
         log = open_log()

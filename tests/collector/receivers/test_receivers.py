@@ -138,10 +138,10 @@ def test_a_bad_span_is_a_partial_success_and_only_bad_spans_are_a_bad_request(re
     assert server.metric("spans_rejected_total", transport=client.transport) == 2
 
 
-def test_a_cut_span_is_a_warning(receivers, client):
+def test_a_cut_span_is_a_warning(receivers, client, monkeypatch):
+    monkeypatch.setattr("faultside_collector._otlp.batch.MAX_SPAN_BYTES", 20_000)
     server = receivers()
-    server.log.append = len
-    answer = client.send(server, client.encode(span()))
+    answer = client.send(server, client.encode(span(result="long " * 5000)))
     assert (answer.status, answer.rejected, server.metric("spans_cut_total")) == ("ok", 0, 1)
     assert "cut" in answer.message
 
