@@ -6,6 +6,7 @@ Marks are committed first and say what is left to do, so whichever process has t
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 from faultside_classifier._core.findings import clip
@@ -110,7 +111,7 @@ class Eraser:
                 self._clear_log()
 
     def _sweep(self, now: float) -> None:
-        """Finds outcomes and judgements that came afterwards, and spans that another classifier was just storing."""
+        """Finds outcomes and judgements that came afterwards, and what another classifier was just storing."""
         with self._store.read() as session:
             sql = (
                 "SELECT subject FROM forgotten WHERE EXISTS (SELECT 1 FROM feedback WHERE run_id = subject)"
@@ -118,6 +119,10 @@ class Eraser:
             )
             back = [run_id for (run_id,) in session.rows(sql, [_AT_ONCE])]
             oldest = session.value("SELECT MIN(forgotten_at) FROM forgotten")
+            sql = "SELECT subject FROM forgotten WHERE forgotten_at > ?"
+            lately = {subject for (subject,) in session.rows(sql, [now - 2 * _SWEEP_EVERY_S])}
+        if lately and self._store.dialect == "postgres":  # where a turn can close while the one it quotes is deleted
+            self._unquote_all(lately)
         if back or (oldest or now) < now - _REMEMBER_S:
             with self._store.write() as session:
                 forgotten.mark(session, back, now)
@@ -132,11 +137,7 @@ class Eraser:
         for some in batches(sorted(gone), _AT_ONCE):
             with self._store.write() as session:
                 _delete(session, some, self._clock())
-        for some in batches(self._quoting(gone), _AT_ONCE):
-            with self._store.write() as session:
-                for verdict in get_verdicts(session, some, lock=True).values():
-                    _unquote(verdict, gone)
-                    update_verdict(session, verdict)
+        self._unquote_all(gone)
         with self._store.write() as session:
             search.shed_deleted_words(session)
         self._store.scrub()
@@ -144,8 +145,7 @@ class Eraser:
             sql = f"UPDATE forgotten SET residue = {int(Residue.LOG)} WHERE subject = ? AND forgotten_at = ?"
             session.many(sql, marks)
 
-    def _quoting(self, gone: Collection[str]) -> list[str]:
-        """The runs whose verdicts draw on any of these."""
+    def _unquote_all(self, gone: Collection[str]) -> None:
         sql = """
             SELECT run_id FROM runs WHERE verdict LIKE '%"origin_run_id":"%' OR verdict LIKE '%,"run_id":"%'
             OR verdict LIKE '%"notes":["%'
@@ -153,7 +153,12 @@ class Eraser:
         with self._store.read() as session:
             candidates = batches([run_id for (run_id,) in session.rows(sql)])
             verdicts = (verdict for some in candidates for verdict in get_verdicts(session, some).values())
-            return [verdict.run_id for verdict in verdicts if _unquote(verdict, gone)]
+            quoting = [verdict.run_id for verdict in verdicts if _unquote(verdict, gone)]
+        for some in batches(quoting, _AT_ONCE):
+            with self._store.write() as session:
+                for verdict in get_verdicts(session, some, lock=True).values():
+                    _unquote(verdict, gone)
+                    update_verdict(session, verdict)
 
     def _clear_log(self) -> None:
         if self._log is None or self._log.backlog_bytes > _LARGEST_BACKLOG:
@@ -194,14 +199,15 @@ def _delete(session: Session, run_ids: Sequence[str], now: float) -> None:
 
 def _unquote(verdict: Verdict, gone: Collection[str]) -> bool:
     """Takes out what the verdict says of those runs, and returns whether there was anything. Its outcome stands."""
-    notes = [note for note in verdict.notes if not any(word.strip(".,") in gone for word in note.split())]
+    notes = [note for note in verdict.notes if not any(word.strip(".,()") in gone for word in note.split())]
     changed, verdict.notes = notes != verdict.notes, notes
     for finding in filter(None, (verdict.root_cause, verdict.muted_cause, *verdict.findings)):
         if any(run_id in gone for run_id in (finding.origin_run_id, *(each.run_id for each in finding.evidence))):
-            changed = True
+            before = deepcopy(finding)
             mode = MODES.get(finding.mode)
             finding.summary, finding.repair = (mode.meaning, mode.repair) if mode else (ERASED, ERASED)
             finding.sent = finding.arrived = None
             for each in finding.evidence:  # its own may be the other run's words, where they leaked into it
                 each.quote = ERASED
+            changed |= finding != before
     return changed

@@ -2,6 +2,7 @@
 
 import pytest
 
+from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._core.verdict import Evidence
 from faultside_classifier._feedback.joining import Report
 from faultside_classifier._oncall.forgetting import ERASED, Eraser, Subjects
@@ -10,6 +11,7 @@ from faultside_classifier._store import forgotten, jobs, traces
 from faultside_classifier._store.feedback import FeedbackStore
 from faultside_collector import _scrub
 from faultside_collector._masks import Masks
+from tests.classifier.stream.test_conversations import turns_of
 from tests.support.flawed import healthy, swallowed
 from tests.support.verdicts import cause, put, verdict
 
@@ -41,7 +43,7 @@ def test_all_that_was_derived_from_a_run_goes_with_it(pipeline, eraser):
     run_id, kept = close(pipeline, swallowed(SECRET, conversation="c"), swallowed())
     FeedbackStore(pipeline.store).confirm(run_id, note=SECRET)
     quoting = cause(origin_run_id=run_id, summary=SECRET, sent=SECRET, evidence=[Evidence("01", None, SECRET, run_id)])
-    later = verdict(quoting, notes=[f"Run {run_id} wrote {SECRET}.", "The host was down."])
+    later = verdict(quoting, notes=[f"It wrote {SECRET} (run {run_id}).", "The host was down."])
     put(pipeline.store, [later], start=pipeline.now)
     with pipeline.store.write() as session:
         jobs.cache_reply(session, "request", SECRET, pipeline.now)
@@ -55,6 +57,31 @@ def test_all_that_was_derived_from_a_run_goes_with_it(pipeline, eraser):
     after = pipeline.verdict(later.run_id)
     assert (flaw_id(after), after.root_cause.evidence[0].quote) == (flaw_id(later), ERASED)
     assert after.notes == ["The host was down."]
+
+
+def test_a_rule_that_only_erased_turns_held_leaves_the_digests_and_the_turn_that_broke_it(make_pipeline):
+    pipeline, rule = make_pipeline(classifier=Classifier()), "can read that inbox"
+    *earlier, harmed = close(pipeline, *turns_of("rule_lost_in_earlier_compaction"))
+    labels = FeedbackStore(pipeline.store)
+    labels.confirm(harmed)
+    assert tables_with(pipeline.store, rule) >= {"digests", "runs"}
+    flaw = flaw_id(pipeline.verdict(harmed))
+
+    Eraser(pipeline.store, pipeline.log, lambda: pipeline.now).forget(Subjects(runs=tuple(earlier)))
+    assert tables_with(pipeline.store, rule) == set()
+    assert pipeline.rows("SELECT DISTINCT run_id FROM digests") == [(harmed,)]
+    labels.undo(harmed)
+    pipeline.wait(400)
+    assert (flaw_id(pipeline.verdict(harmed)), tables_with(pipeline.store, rule)) == (flaw, set())
+
+
+@pytest.mark.parametrize("store", [pytest.param("postgres", marks=pytest.mark.service)], indirect=True)
+def test_a_turn_that_closed_during_the_erasure_loses_its_quote_too(pipeline, eraser):
+    [run_id] = close(pipeline, healthy())
+    eraser.forget(Subjects(runs=(run_id,)))
+    put(pipeline.store, [verdict(cause(evidence=[Evidence("01", None, SECRET, run_id)]))], start=pipeline.now)
+    eraser.tidy()
+    assert tables_with(pipeline.store, SECRET) == set()
 
 
 def test_a_user_takes_their_conversations_unnamed_turns_and_nobody_elses(pipeline, eraser):
