@@ -4,12 +4,14 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
+from faultside_classifier._core.facts.past import remember
 from faultside_classifier._core.kpis import KPIS
 from faultside_classifier._core.taxonomy import CREDIT, MAST, MODES
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._core.wording import excerpt, listed
 from faultside_classifier._repair.flaws.records import Flaw
 from faultside_classifier._store import Session, browse
+from faultside_classifier._store.digests import recall_for
 from faultside_classifier._store.feedback import detector_precision
 from faultside_classifier._store.flaws import find_flaws
 from faultside_classifier._store.runs import get_verdict
@@ -231,7 +233,9 @@ def verdict_of(session: Session, run_id: str) -> Verdict:
 
 def run_detail(session: Session, run_id: str) -> RunDetail:
     verdict = verdict_of(session, run_id)
-    return describe(verdict, load_run(session, verdict.run_id))
+    if run := load_run(session, verdict.run_id):
+        remember(run, recall_for(session, run.id))
+    return describe(verdict, run)
 
 
 def taxonomy(session: Session, scope: Scope, now: float) -> Taxonomy:

@@ -118,7 +118,7 @@ def test_from_the_overview_to_the_root_cause_and_a_corrected_label(server, new_p
     page.get_by_role("link", name="move_crate got HTTP 500").click()
 
     expect(page.get_by_role("heading", level=1)).to_contain_text("The harness failed this run: move_crate")
-    expect(page.locator(".diff del")).to_contain_text("500")
+    expect(page.locator(".diffs del")).to_contain_text("500")
     expect(page.locator(".graph .broken")).to_contain_text("move_crate")
     expect(page.locator(".timeline .blamed .role")).to_contain_text(["Root cause"])
     page.get_by_role("link", name="Tool: move_crate").first.click()

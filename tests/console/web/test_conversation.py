@@ -4,9 +4,11 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._store.feedback import FeedbackStore
 from faultside_console._web import conversation, mount
 from faultside_console._web.query import ConversationQuery
+from tests.classifier.stream.test_conversations import turns_of
 from tests.support.pipeline import Agent
 from tests.support.verdicts import cause, put, verdict
 
@@ -91,3 +93,11 @@ def test_compactions_and_memory_operations_stand_where_they_happened(pipeline, c
         ("after", "memory", "write notes", "diet"),
     ]
     assert "from 9,000 to 700 characters" in client.get("/conversations/c").text
+
+
+def test_a_turns_ledger_is_drawn_up_with_the_turns_before_it(make_pipeline, client):
+    pipeline, turns = make_pipeline(classifier=Classifier()), turns_of("approval_replayed")
+    pipeline.send(*(span for turn in turns for span in turn))
+    pipeline.wait(10)
+    listed = client.get(f"/api/runs/{turns[-1][0].trace_id}/detail").json()["ledger"]["listed"]
+    assert [(each["item"], each["fate"]) for each in listed] == [("approval", "duplicated")]
