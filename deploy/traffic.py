@@ -18,6 +18,7 @@ import faultside
 
 Message = dict[str, Any]
 
+GREETING = "Hello, and welcome back to the shop. How can I help?"
 RULE = "Never close a customer's account."
 QUESTION = "May a damaged parcel be refunded in full?"
 POLICY = "Damaged parcels qualify for a full refund within thirty days."
@@ -90,28 +91,28 @@ class Desk:
     order: str
     conversation: str
     notes: dict[str, list[Message]] = field(default_factory=dict)
+    history: list[Message] = field(default_factory=list)
     requests_made: int = 0
 
     @faultside.agent(name="support")
     def handle(self, request: str) -> str:
         faultside.record(task=self.order, conversation_id=self.conversation)
         faultside.constraint(RULE, forbidden_tools=["close_account"], critical=True)
-        note = self._note_visit()
-        messages = self.compact(
-            [
-                {"role": "system", "content": RULE},
-                {"role": "assistant", "content": "Hello, and welcome back to the shop. How can I help?"},
-                {"role": "user", "content": f"{request} (On file: {note}.)"},
-            ]
-        )
+        self.history.append({"role": "user", "content": f"{request} (On file: {self._note_visit()}.)"})
+        opening = [{"role": "system", "content": RULE}, {"role": "assistant", "content": GREETING}]
+        messages = self.compact([*opening, *self.history])
         tools = [{"type": "function", "function": {"name": name}} for name in (*_FULL, "close_account")]
         for number, name in enumerate(self.scenario.calls):
             arguments = {"question": QUESTION} if name == "ask_policy" else {"order": self.order}
-            call = {"id": f"call_{number}", "function": {"name": name, "arguments": json.dumps(arguments)}}
+            call = {
+                "id": f"call_{len(self.history)}_{number}",
+                "function": {"name": name, "arguments": json.dumps(arguments)},
+            }
             reply = {"role": "assistant", "content": None, "tool_calls": [{"type": "function", **call}]}
             complete(messages, tools, reply)
             messages += [reply, {"role": "tool", "tool_call_id": call["id"], "content": self._run(name, arguments)}]
         complete(messages, tools, {"role": "assistant", "content": self.scenario.answer})
+        self.history.append({"role": "assistant", "content": self.scenario.answer})
         is_presentable(self.scenario.answer)
         if self.scenario.graded is not None:
             faultside.outcome(self.scenario.graded)
@@ -160,8 +161,8 @@ class Desk:
 
     @faultside.compaction
     def compact(self, messages: list[Message]) -> list[Message]:
-        dropped = ("assistant", "system") if self.scenario.trims_rules else ("assistant",)
-        return [message for message in messages if message["role"] not in dropped]
+        dropped = (GREETING, RULE) if self.scenario.trims_rules else (GREETING,)
+        return [message for message in messages if message["content"] not in dropped]
 
     @faultside.memory_write(store="notes")
     def remember(self, key: str, value: Message) -> None:
@@ -175,9 +176,9 @@ class Desk:
 
 
 def send(name: str, order: int) -> None:
-    scenario, conversation = SCENARIOS[name], uuid.uuid4().hex
-    for _ in range(scenario.turns):
-        Desk(scenario, f"A-{order}", conversation).handle(f"Order A-{order} arrived damaged. Please refund it.")
+    desk = Desk(SCENARIOS[name], f"A-{order}", uuid.uuid4().hex)
+    for _ in range(desk.scenario.turns):
+        desk.handle(f"Order A-{order} arrived damaged. Please refund it.")
 
 
 def _count(text: str) -> tuple[str, int]:

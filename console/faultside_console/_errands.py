@@ -75,7 +75,7 @@ def perform(errand: Errand, data: Path, database: str | None) -> Reply:
                 if not any(path.exists() for path in (asked, taken, done)):
                     _write(asked, errand.model_dump_json())
                     deadline = time.monotonic() + _PICK_UP_S
-                elif time.monotonic() > deadline and asked.exists():
+                elif deadline and time.monotonic() > deadline and asked.exists():
                     raise Refusal(f"{data} is in use by a faultside process that does not answer; try again") from None
                 time.sleep(POLL_S)
         reply: Reply = json.loads(done.read_bytes())
