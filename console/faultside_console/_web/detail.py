@@ -26,7 +26,7 @@ _BLAME: dict[str | None, str] = {
 }
 _LONGEST_REASON = 240
 _SURELY_WHOLE = 1000
-_OPENING_WORD = re.compile(r"^(The|A|An|What|It|One|Two|No|After|When)(?= )")
+_OPENING_WORD = re.compile(r"^(The|A|An|What|It|One|Two|No|After|When|In|Reading|Writing)(?= )")
 """Any other capital may belong to a name."""
 _ENDS = {
     "model-context": ("History before", "What the model was shown after"),

@@ -119,7 +119,10 @@ def _folded(pieces: Sequence[Piece]) -> Iterator[Piece]:
         if len(middle) < _CONTEXT and middle.count("\n") < _CONTEXT_LINES:
             yield piece
             continue
-        note = f"{len(middle):,} more characters, {'the same' if same else piece.kind}"
+        # Laid-out JSON has more characters than the value that the finding measured.
+        lines = middle.strip("\n").count("\n") + 1
+        amount = f"{lines:,} more lines" if lines >= _CONTEXT_LINES else f"{len(middle):,} more characters"
+        note = f"{amount}, {'the same' if same else piece.kind}"
         yield Piece(piece.kind, head)
         yield Piece("folded", note, None if same else Piece(piece.kind, middle))
         yield Piece(piece.kind, tail)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from faultside_classifier._oncall.requests import StatusRequest
 from faultside_classifier._repair.flaws import phrases
 from faultside_classifier._repair.flaws.brief import Brief, to_markdown
-from faultside_classifier._repair.flaws.records import Flaw
+from faultside_classifier._repair.flaws.records import EXAMPLES, Flaw
 from faultside_classifier._repair.flaws.status import Change, Status
 from faultside_classifier._store import Session, Store, browse, statuses
 from faultside_classifier._store import flaws as stored
@@ -97,8 +97,10 @@ def page_routes(store: Store) -> APIRouter:
     @pages.get("/flaws/{flaw_id}")
     def flaw(request: Request, flaw_id: str, scope: InScope) -> Response:
         with store.read() as session:
-            brief = flaw_brief(store, session, flaw_id, scope.filter(time.time()))
-            latest = views.run_detail(session, brief.flaw.examples[0])
+            chosen = scope.filter(time.time())
+            brief = flaw_brief(store, session, flaw_id, chosen)
+            latest = browse.list_runs(session, replace(chosen, flaw=flaw_id), EXAMPLES)
+            run = views.run_detail(session, brief.flaw.examples[0])
         return page(
             request,
             "flaw.html",
@@ -106,7 +108,8 @@ def page_routes(store: Store) -> APIRouter:
             markdown=to_markdown(brief),
             undoable=statuses.last_made(brief.changes),
             phrases=phrases,
-            run=latest,
+            run=run,
+            latest=[views.run_row(each.verdict, each.arrived_at) for each in latest],
             chosen=scope.model_dump(include=set(Scope.model_fields)),
             warnings=scope.warnings,
             prefix="",

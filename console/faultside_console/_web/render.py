@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from faultside_classifier._core import wording
 from faultside_classifier._core.taxonomy import MODES, TIERS
+from faultside_classifier._repair.flaws.scope import own_code
 from faultside_console._verdict_text import edit_in_words
 
 HEADERS = {
@@ -31,6 +32,16 @@ SIDES = ("harness", "model", "environment", "owner", "grader", "unknown")
 _BASES = {
     "structure": "It would stand whatever words were used.",
     "wording": "It rests on what was written, so it never pages.",
+}
+_FATES = {
+    "intact": "The same content arrived",
+    "edited": "Changed in a way that harnesses do on purpose",
+    "lost": "Gone or emptied, with nothing to say so",
+    "replaced": "Something else stands in its place",
+    "duplicated": "It ran, or was shown, twice",
+    "misrouted": "It belongs to another call, author or turn",
+    "foreign": "It belongs to another run, conversation or user",
+    "unseen": "The trace cannot tell",
 }
 _ITEMS = {
     "upstream": "Upstream's answer",
@@ -121,11 +132,13 @@ def _environment() -> Environment:
         instant=_instant,
         moment=_moment,
         number="{:,.0f}".format,
+        own_code=own_code,
         percent=wording.percent,
         short_path=_short_path,
     )
     environment.globals.update(
         BASES=_BASES,
+        FATES=_FATES,
         ITEMS=_ITEMS,
         MODES=MODES,
         SIDES=SIDES,

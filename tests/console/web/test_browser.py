@@ -118,7 +118,7 @@ def test_from_the_overview_to_the_root_cause_and_a_corrected_label(server, new_p
     page.get_by_role("link", name="move_crate got HTTP 500").click()
 
     expect(page.get_by_role("heading", level=1)).to_contain_text("The harness failed this run: move_crate")
-    expect(page.locator(".diffs del")).to_contain_text("500")
+    expect(page.locator(".diffs .diff del")).to_contain_text("500")
     expect(page.locator(".graph .broken")).to_contain_text("move_crate")
     expect(page.locator(".timeline .blamed .role")).to_contain_text(["Root cause"])
     page.get_by_role("link", name="Tool: move_crate").first.click()
@@ -341,3 +341,14 @@ def test_a_line_joins_the_turn_that_made_a_fault_to_the_turn_that_suffered_it(se
     assert page.locator(".lines span").evaluate_all(drawn) == [["start", "2px"], ["through", "2px"], ["end", "2px"]]
     page.get_by_role("link", name="turn 1", exact=True).click()
     expect(page.locator(".turn:target .request")).to_contain_text("ask 0")
+
+
+def test_an_alerts_link_opens_on_a_phone_with_its_runs_in_sight(server, new_page, expect):
+    send(server, swallowed())
+    page = new_page(viewport={"width": 360, "height": 640})
+    page.goto("/runs?service=depot&side=harness")
+    expect(page.locator(".runs .title")).to_be_in_viewport(ratio=1)
+    page.get_by_text("Search and filter: depot, harness").click()
+    page.get_by_label("Side").select_option("model")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.get_by_role("heading", name="No runs match")).to_be_visible()

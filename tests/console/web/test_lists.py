@@ -119,7 +119,7 @@ def test_runs_are_found_by_conversation_user_and_text_and_show_their_request(cli
     assert {query: "".join(ids(client, query)) for query in cases} == cases
     page = client.get("/runs?q=4471")
     assert "Refund order 4471" in page.text
-    assert "/conversations/c%2F1" in links(page)
+    assert any(link.startswith("/conversations/c%2F1#run-") for link in links(page))
     for query in ("q=%3F%3F", "q=" + "a" * 501):
         assert client.get(f"/api/runs?{query}").status_code == 400
 

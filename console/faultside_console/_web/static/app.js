@@ -135,6 +135,9 @@ document.addEventListener("formdata", ({ target, formData }) => {
   if (target.matches(".filters")) for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 }, true);
 
+// An alert's link is often opened on a phone, where the filters would fill the first screen.
+if (matchMedia("(max-width: 44rem)").matches) document.querySelector(".filtering")?.removeAttribute("open");
+
 addEventListener("hashchange", openTarget);
 addEventListener("load", openTarget);
 remember();
