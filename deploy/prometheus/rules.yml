@@ -231,6 +231,7 @@ groups:
       description: 'The harness failed {{ $value | humanizePercentage }} of recent runs of {{ $labels.service }}; the SLO allows 1%. Top mode: {{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q,basis=~\"structure|\"}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "mode" }}{{ else }}none{{ end }}. Top version: {{ with printf "topk(1, sum by (version) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q,basis=~\"structure|\"}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "version" }}{{ else }}none{{ end }}.'
       runbook_url: http://localhost:4318/runbook#faultsideharnessfaults
       runs_url: http://localhost:4318/runs?service={{ $labels.service | urlquery }}&side=harness&mode={{ with printf "topk(1, sum by (mode) (service_version_side_mode:faultside_failed_runs:increase30m{service=%q,fault_side=%q,basis=~\"structure|\"}) > 0)" $labels.service $labels.fault_side | query }}{{ . | first | label "mode" | urlquery }}{{ end }}
+      flaws_url: http://localhost:4318/flaws?service={{ $labels.service | urlquery }}&since=6h
   - alert: FaultsideHarnessFaultsByWording
     expr: |-
       (

@@ -41,6 +41,7 @@ tests:
                 Top mode: tool.mistranslation. Top version: 1.1+7.
               runbook_url: http://localhost:4318/runbook#faultsideharnessfaults
               runs_url: http://localhost:4318/runs?service=a%26b+shop&side=harness&mode=tool.mistranslation
+              flaws_url: http://localhost:4318/flaws?service=a%26b+shop&since=6h
       - alertname: FaultsideReleaseRegression
         eval_time: 12m
         exp_alerts:

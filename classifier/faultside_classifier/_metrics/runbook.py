@@ -30,8 +30,8 @@ RUNBOOK = (
             "If they span versions, look for what else changed: a credential, a model name, a limit, a memory store.",
             "`faultside flaws` groups the failures, and `faultside flaws show ID` writes a repair brief with the line "
             "of code.",
-            "If the verdict is wrong, or the flaw can wait, mute it on its page. The alert ends at the next "
-            "evaluation, and the flaw is still counted apart.",
+            "If the verdict is wrong, or the flaw can wait, open it from the alert's `flaws_url` and mute it. "
+            "The alert ends at the next evaluation, and the flaw is still counted apart.",
         ),
     ),
     Entry(

@@ -39,11 +39,13 @@ class Night:
     def fail(self, version):
         return [each["outcome"] for each in verdicts(self.http, *(swallowed(version=version) for _ in range(BURST)))]
 
-    def pages(self):
-        """What the pager has been told of harness faults: `firing` and `resolved`, in order."""
+    def paged(self):
         bodies = [json.loads(body) for _, _, body in self._alerts]
-        alerts = [alert for body in bodies for alert in body["alerts"]]
-        return [alert["status"] for alert in alerts if alert["labels"]["alertname"] == "FaultsideHarnessFaults"]
+        return [alert for body in bodies if body["receiver"] == "pager" for alert in body["alerts"]]
+
+    def pages(self):
+        """All that the pager has been told: `firing` and `resolved`, in order."""
+        return [alert["status"] for alert in self.paged()]
 
     def announced(self):
         return [message["text"].partition(":")[0] for message in self.slack.messages]
@@ -78,6 +80,7 @@ def test_a_flaw_pages_is_muted_is_resolved_and_comes_back(tmp_path, request, dat
         wait_for(lambda: night.pages() == ["firing"] and night.announced(), "the page and the news")
         [flaw] = [each["id"] for each in night.http.get("/api/flaws").json()["flaws"]]
         assert f"{night.server.url}/flaws/{flaw}" in json.dumps(night.slack.messages)
+        assert f"/flaws/{flaw}" in night.http.get(night.paged()[0]["annotations"]["flaws_url"]).text
 
         night.set(flaw, status="muted", reason="a fix is on its way")
         wait_for(lambda: night.pages() == ["firing", "resolved"], "the page to clear")

@@ -33,6 +33,9 @@ class Links:
         query = "&".join(f"{name}={value}" for name, value in {"service": in_url("service"), **filters}.items())
         return f"{self.base}/runs?{query}"
 
+    def flaws(self, since: str) -> str:
+        return f"{self.base}/flaws?service={in_url('service')}&since={since}"
+
 
 def in_url(label: str) -> str:
     return f"{{{{ $labels.{label} | urlquery }}}}"
@@ -64,16 +67,18 @@ def alert(
     summary: str,
     description: str,
     runs_url: str | None = None,
+    flaws_url: str | None = None,
     wait: str | None = None,
     linger: str | None = None,
 ) -> Rule:
-    annotations = {"summary": summary, "description": description, "runbook_url": links.runbook(name)}
+    urls = {"runbook_url": links.runbook(name), "runs_url": runs_url, "flaws_url": flaws_url}
     rule = {
         "alert": name,
         "expr": expr,
         "for": wait,
         "keep_firing_for": linger,
         "labels": {"severity": severity, **labels},
-        "annotations": {**annotations, "runs_url": runs_url} if runs_url else annotations,
+        "annotations": {"summary": summary, "description": description}
+        | {key: url for key, url in urls.items() if url},
     }
     return {key: value for key, value in rule.items() if value is not None}

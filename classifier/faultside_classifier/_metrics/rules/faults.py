@@ -144,6 +144,7 @@ def _page(objective: Objective, links: Links) -> list[Rule]:
             description=f"The harness failed {PERCENT} of recent runs of {SERVICE}; {_allowance(objective)}. "
             f"{_cause('30m', _STRUCTURE)}",
             runs_url=_examples(links, "harness", "30m", _STRUCTURE),
+            flaws_url=links.flaws(objective.slow.long),
         ),
     ]
 
