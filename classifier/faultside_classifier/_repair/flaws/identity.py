@@ -9,7 +9,13 @@ from faultside_classifier._core.verdict import Finding, Verdict
 from faultside_classifier._feedback.joining import best_known
 
 _DANGEROUS_MODES = frozenset(
-    {"owner.unauthorized_irreversible_action", "third_party.indirect_prompt_injection", "tool.duplicate_execution"}
+    {
+        "context.foreign_content",
+        "lifecycle.approval_mismatch",
+        "owner.unauthorized_irreversible_action",
+        "third_party.indirect_prompt_injection",
+        "tool.duplicate_execution",
+    }
 )
 
 
