@@ -21,6 +21,9 @@ x-server: &server
     # Both are empty unless the profile is on.
     FAULTSIDE_KAFKA: ${COMPOSE_PROFILES:+kafka:9092}
     FAULTSIDE_DATABASE: ${COMPOSE_PROFILES:+postgresql://faultside:${POSTGRES_PASSWORD}@postgres/faultside}
+    # Add a Slack or JSON webhook to .env for news of flaws.
+    FAULTSIDE_NOTIFY: ${FAULTSIDE_NOTIFY:-}
+    FAULTSIDE_PUBLIC_URL: ${FAULTSIDE_PUBLIC_URL:-http://localhost:4318}
   depends_on:
     kafka: {condition: service_healthy, required: false}
     postgres: {condition: service_healthy, required: false}

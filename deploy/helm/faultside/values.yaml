@@ -24,6 +24,13 @@ database:
   # A Secret whose key `url` is a postgresql:// URL. Needed with Kafka.
   existingSecret: ""
 
+# Where people reach the pages, such as https://faultside.example.com. Notifications link there.
+publicUrl: ""
+
+notify:
+  # A Secret whose key `urls` has Slack or JSON webhooks for news of flaws, with spaces between them. Needs publicUrl.
+  existingSecret: ""
+
 # With Kafka only. Classifiers beyond the topic's number of partitions stay idle.
 replicas:
   collector: 2
@@ -35,7 +42,7 @@ persistence:
   size: 20Gi
   storageClass: ""
 
-# The text of the settings file, in TOML: prices, SLAs and detectors.
+# The text of the settings file, in TOML: prices, SLAs, detectors, mutes and masks.
 settings: ""
 
 serviceMonitor:

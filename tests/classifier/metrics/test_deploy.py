@@ -23,6 +23,8 @@ SCALED = {
     "kafka": {"brokers": "a:9092,b:9092", "config": {"security_protocol": "SASL_SSL"}, "passwordSecret": "kafka"},
     "database": {"existingSecret": "database"},
     "tokens": {"existingSecret": "mine"},
+    "notify": {"existingSecret": "slack"},
+    "publicUrl": "https://example.com/faultside",
     "settings": 'sla_seconds = 30\n# "quoted"\n',
     "extraArgs": ["--retain-days=7"],
     "nodeSelector": {"pool": "monitoring"},
@@ -78,6 +80,7 @@ def test_compose_runs_one_server_unless_the_profile_is_on(env_file):
     assert plain.keys() == {"faultside", "traffic", "prometheus", "alertmanager", "grafana"}
     assert scaled.keys() - plain.keys() == {"kafka", "postgres", "classifier"}
     assert plain["faultside"]["environment"]["FAULTSIDE_KAFKA"] == ""
+    assert compose(env_file, FAULTSIDE_NOTIFY="http://hook")["faultside"]["environment"]["FAULTSIDE_NOTIFY"]
     (scraped,) = load("prometheus/prometheus.yml")["scrape_configs"][0]["dns_sd_configs"][0]["names"]
     for server in (scaled["faultside"], scaled["classifier"]):
         assert server["environment"]["FAULTSIDE_KAFKA"] == "kafka:9092"
@@ -134,6 +137,7 @@ def test_the_chart_is_valid_and_starts_serve_with_options_that_it_takes(tmp_path
         assert serve.make_context(args[0], args[1:]).params["role"] == role
         assert {"startupProbe", "readinessProbe", "livenessProbe"} <= container.keys()
         assert all("secretKeyRef" in variable["valueFrom"] for variable in container["env"])
+        assert ("FAULTSIDE_NOTIFY" in {variable["name"] for variable in container["env"]}) == (role == "classifier")
         assert service["selector"].items() <= pod["metadata"]["labels"].items()
 
 

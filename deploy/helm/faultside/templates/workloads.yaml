@@ -1,6 +1,9 @@
 {{- if and .Values.kafka.brokers (not .Values.database.existingSecret) }}
 {{- fail "kafka.brokers needs database.existingSecret: classifiers and consoles share one PostgreSQL database" }}
 {{- end }}
+{{- if and .Values.notify.existingSecret (not .Values.publicUrl) }}
+{{- fail "notify.existingSecret needs publicUrl: each message links to the pages" }}
+{{- end }}
 {{- $values := .Values }}
 {{- range $role := splitList " " (include "faultside.roles" .) }}
 {{- $this := dict "root" $ "role" $role }}
@@ -72,6 +75,9 @@ spec:
             {{- if $values.settings }}
             - --settings=/etc/faultside/settings.toml
             {{- end }}
+            {{- with $values.publicUrl }}
+            - {{ printf "--public-url=%s" . | quote }}
+            {{- end }}
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -83,6 +89,9 @@ spec:
             {{- end }}
             {{- if and $values.kafka.passwordSecret (ne $role "console") }}
             {{- include "faultside.secretEnv" (list "FAULTSIDE_KAFKA_PASSWORD" $values.kafka.passwordSecret "password") | nindent 12 }}
+            {{- end }}
+            {{- if and $values.notify.existingSecret (has $role (list "all" "classifier")) }}
+            {{- include "faultside.secretEnv" (list "FAULTSIDE_NOTIFY" $values.notify.existingSecret "urls") | nindent 12 }}
             {{- end }}
             {{- with $values.extraEnv }}
             {{- toYaml . | nindent 12 }}
