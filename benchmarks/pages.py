@@ -1,8 +1,8 @@
 """How long the pages take with many runs stored. From the repository's root: python -m benchmarks.pages
 
-A real server answers over loopback. Each figure is the median of the requests, in CPU time of the whole process, so
-that other load on the machine does not count, with wall time beside it. Exits 1 if a list of runs passes 300 ms of CPU.
-With --database, the CPU time is only ours, so the limit applies to wall time.
+A real server answers over loopback. Each figure is the median of the requests, in CPU time of the client, the server
+and the database together, so that other load on the machine does not count, with wall time beside it. Exits 1 if a
+list of runs passes 300 ms of CPU.
 """
 
 import argparse
@@ -11,16 +11,18 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import accumulate, islice
 from pathlib import Path
 
 import httpx
+import psutil
 
 from faultside_classifier._core.taxonomy import MODES
 from faultside_classifier._store import open_store
-from faultside_classifier._store.browse import Filter, count_runs
 from faultside_console._server import Server, ServerOptions
+from tests.support.postgres import Postgres
 from tests.support.traces import Story
 from tests.support.verdicts import cause, put
 
@@ -59,19 +61,16 @@ def verdicts(count):
         yield run
 
 
-def measure(count, repeats, database):
+def measure(count, repeats, postgres):
+    database = postgres and postgres.new_database()
     with tempfile.TemporaryDirectory() as folder:
         data, start = Path(folder), time.time() - 0.9 * DAY
         with open_store(database or data) as store:
-            with store.read() as session:
-                if count_runs(session, Filter()):
-                    sys.exit("--database must be an empty one")
             step, stream = 0.9 * DAY / count, verdicts(count)
             for done in range(0, count, 500):
                 put(store, islice(stream, 500), start=start + done * step, step=step)
             if database:
-                with store.write() as session:
-                    session.execute("ANALYZE")  # as autovacuum would have by now
+                vacuum(database)
         with (
             Server(ServerOptions(data=data, database=database, port=0, grpc_port=None)) as server,
             httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client,
@@ -102,16 +101,35 @@ def measure(count, repeats, database):
                 "One flaw": f"/flaws/{flaw['id']}",
                 "Taxonomy": "/taxonomy",
             }
-            return {name: timed(client, path, repeats) for name, path in paths.items()}
+            return {name: timed(client, path, repeats, postgres) for name, path in paths.items()}
 
 
-def timed(client, path, repeats):
+def vacuum(database):
+    """As autovacuum would have by now."""
+    import psycopg
+
+    with psycopg.connect(database, autocommit=True) as connection:
+        connection.execute("VACUUM ANALYZE")
+
+
+def cpu_time(postgres):
+    """PostgreSQL's share is counted in clock ticks, which are 10 ms on Linux."""
+    total = time.process_time()
+    if postgres:
+        master = psutil.Process(postgres.process.pid)
+        for process in (*master.children(), master):  # a worker that has ended is counted in its parent
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+    return total
+
+
+def timed(client, path, repeats, postgres):
     cpu, wall = [], []
     for _ in range(repeats):
-        cpu_before, wall_before = time.process_time(), time.perf_counter()
+        cpu_before, wall_before = cpu_time(postgres), time.perf_counter()
         client.get(path).raise_for_status()
-        cpu.append(time.process_time() - cpu_before)
         wall.append(time.perf_counter() - wall_before)
+        cpu.append(cpu_time(postgres) - cpu_before)
     return 1000 * statistics.median(cpu), 1000 * statistics.median(wall)
 
 
@@ -119,14 +137,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=7)
-    parser.add_argument("--database", metavar="URL", help="an empty PostgreSQL database, which is left full")
+    parser.add_argument("--postgres", action="store_true", help="start a PostgreSQL server and use it, not SQLite")
     options = parser.parse_args()
-    few, many = measure(1000, options.repeats, None), measure(options.runs, options.repeats, options.database)
+    with Postgres() if options.postgres else nullcontext() as postgres:
+        few, many = (measure(count, options.repeats, postgres) for count in (1000, options.runs))
     print(f"{f'With {options.runs:,} runs':28}{'CPU ms':>8}{'wall ms':>9}{'CPU against 1,000 runs':>24}")
     for name, (cpu, wall) in many.items():
         print(f"{name:28}{cpu:8.0f}{wall:9.0f}{cpu / few[name][0]:23.1f}x")
-    lists = [times for name, times in many.items() if name.startswith(("Runs", "Search"))]
-    return any((wall if options.database else cpu) > LIMIT_MS for cpu, wall in lists)
+    return any(cpu > LIMIT_MS for name, (cpu, _) in many.items() if name.startswith(("Runs", "Search")))
 
 
 if __name__ == "__main__":
