@@ -9,14 +9,14 @@ from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.past import Digest, conversation_of, digest, recall, user_of
 from faultside_classifier._core.facts.prompts import instructions, is_self_contained, opening
 from faultside_collector._runs import Run, Turn
-from faultside_collector._steps import Message, Status, VerifierStep
+from faultside_collector._steps import UNRECORDED, Content, Message, Status, VerifierStep
 from faultside_collector._values import identity
 
 MAX_EXCHANGES = 32
 """Only the latest are compared, so that a turn's cost does not grow with its conversation."""
 _TURNS = 8
 _MAX_RESULTS = 32
-_MAX_REQUEST = 500
+MAX_QUOTED = 500
 
 
 @dataclass(slots=True)
@@ -29,9 +29,12 @@ class Exchange:
         return fingerprint(self.request.content)
 
     @property
+    def answer(self) -> Content:
+        return next((m.content for m in reversed(self.rest) if m.role == "assistant" and not m.requests), UNRECORDED)
+
+    @property
     def answered(self) -> str | None:
-        reply = next((m for m in reversed(self.rest) if m.role == "assistant" and not m.requests), None)
-        return fingerprint(reply.content) if reply and identity(reply.content) else None
+        return fingerprint(self.answer) if identity(self.answer) else None
 
     @property
     def mark(self) -> str:
@@ -119,7 +122,8 @@ def digests(run: Run, shows: Sequence[str]) -> Iterator[Digest]:
         whole=is_self_contained(first),
         system=fingerprint(*(message.content for message in system)) if system else None,
         system_size=sum(message.content.size or len(message.text) for message in system),
-        request=asked.request.text[:_MAX_REQUEST],
+        request=asked.request.text[:MAX_QUOTED],
+        answer=(own.answer.text or "")[:MAX_QUOTED],
         asked=own.asked,
         answered=own.answered,
         # It ended in an answer that a harness would keep.
@@ -129,6 +133,7 @@ def digests(run: Run, shows: Sequence[str]) -> Iterator[Digest]:
         results={
             name[:100]: [fingerprint(c), c.size or len(c.text or "")] for name, c in results.items() if identity(c)
         },
+        traced=any(call.executions for call in run.calls),
         failed=[call_id[:100] for call_id, call in calls.items() if call.failed],
         size=sum(m.content.size or len(m.text) for m in (asked.request, *own.rest))
         + sum(len(c.text or "") for c in results.values()),

@@ -19,6 +19,8 @@ _DATE = re.compile(
     r"|(?:19|20)\d\d(?:[01]\d[0-3]\d)?"
 )
 _PREFIX = re.compile(r"#?[A-Za-z]{1,8}[-_]|#?[A-Za-z]{1,8}(?=\d+$)|#")
+_REFERENCE = re.compile(r"(?<![\w-])#?[A-Za-z]{1,8}[-_]?\d{3,20}(?![\w-])")
+_BLANKED = re.compile(r"000|[xX]{2}")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _PLACEHOLDER = re.compile(
     r"<[\w ]{3,40}>|\{\{? ?[a-z_]{3,40} ?\}\}?|\[[a-z][\w' ]{3,40}\]|(?:your|insert|enter)[_ -][\w -]{2,40}"
@@ -83,6 +85,16 @@ def shape_of(identifier: str) -> re.Pattern[str]:
             rf"(?<![\w-])(?=[A-Za-z-]{{0,40}}\d){re.sub('[A-Za-z0-9]', '[A-Za-z0-9]', identifier)}(?![\w-])"
         )
     return re.compile(rf"(?<![\w.-]){re.escape(prefix[0]) if prefix else ''}{body}(?![\w-])")
+
+
+def swapped_reference(sent: str, arrived: str) -> tuple[str, str] | None:
+    """A reference that is gone, and another of its series that stands there instead. A mask is no reference."""
+    before, after = (set(_REFERENCE.findall(text, 0, _MAX_LITERAL)) for text in (sent, arrived))
+    new = sorted(name for name in after - before if name not in sent and not _BLANKED.search(name))
+    for old in sorted(name for name in before - after if name not in arrived)[:8]:
+        if other := next(filter(shape_of(old).fullmatch, new), None):
+            return old, other
+    return None
 
 
 def is_placeholder(value: str) -> bool:

@@ -77,6 +77,8 @@ def gave_up_on_own_mistake(run: Run) -> Hit | None:
     trouble = call_errors(run).get(call)
     if trouble is None or trouble.kind is not Kind.REFUSED or not all(map(saw_all, end.agent.turns)):
         return None
+    if call.step.stopped_by is not None:
+        return None  # a guard's refusal is meant to be obeyed
     shown = "\n".join(
         message.text for _, message in told(end.agent, "system", "user", "tool") if message is not call.delivered
     )

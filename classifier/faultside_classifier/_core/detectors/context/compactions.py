@@ -25,9 +25,9 @@ def failed_summary(run: Run) -> Iterator[Hit]:
 @only(with_faults)
 @detector("context.compaction_failure", on=Run, stability="stable", confidence=0.8, needs=["content"])
 def placeholder_summary(run: Run, *, longest: int = PLACEHOLDER_SIZE) -> Iterator[Hit]:
-    """Nothing, or a few words that no summariser wrote, takes the history's place."""
+    """Nothing, a summary that broke off, or a few words that no summariser wrote, takes the history's place."""
     found = (entry for entry in faults(run, "summary") if entry.how == "placeholder")
-    return (entry.hit() for entry in found if len(entry.arrived.text or "") <= longest)
+    return (entry.hit() for entry in found if entry.fate == "lost" or len(entry.arrived.text or "") <= longest)
 
 
 @detector("context.context_rationale_erosion", on=Compaction, stability="stable", confidence=0.75, needs=["content"])

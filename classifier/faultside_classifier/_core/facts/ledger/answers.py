@@ -16,6 +16,7 @@ from faultside_collector._steps import AgentStep, Content, Status, VerifierStep
 from faultside_collector._values import identity
 
 _MAX_REPLIES = 8
+_OPENING = 24
 
 
 def account(run: Run) -> Iterator[Entry]:
@@ -98,11 +99,14 @@ def _answer(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
     reply = _said(last)
     entry = Entry("answer", "intact", "", step, agent.name, reply, step.output)
     entry.fate, entry.how = compare(reply, step.output)
+    if _stutters(reply, step.output, agent):
+        entry.fate, entry.how = "duplicated", "twice"
     if entry.fate == "intact" or reply.cut:
         return entry
     own = identity(step.output)
     replies = [turn.step.reply for turn in agent.turns[-_MAX_REPLIES:] if turn.step.reply and not turn.calls]
-    if any(compare(each.content, step.output)[0] == "intact" for each in replies if each.text or each.content.size):
+    others = (each for each in replies if each is not last.step.reply and (each.text or each.content.size))
+    if any(compare(each.content, step.output)[0] == "intact" for each in others):
         entry.fate, entry.how = "intact", ""  # a title or a review came after the answer
     elif own and _is_stale(own, agent, last, step.output) and not _was_blocked(agent, run):
         entry.fate, entry.how = "misrouted", "earlier"
@@ -123,6 +127,16 @@ def _answer(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
             entry.summary = f"The model answered, but {agent.name} returned {returned}"
     entry.evidence = [(last.step, reply.text or ""), (step, step.output.text or "(nothing)")]
     return entry
+
+
+def _stutters(reply: Content, output: Content, agent: Agent) -> bool:
+    """Pieces of a stream were added again, so the answer begins more than once."""
+    sent, returned = reply.whole or "", output.whole or ""
+    opening = sent[:_OPENING]
+    if len(opening) < _OPENING or not returned.startswith(opening) or returned.count(opening) <= sent.count(opening):
+        return False
+    said_before = (turn.step.reply.text for turn in agent.turns[-_MAX_REPLIES:-1] if turn.step.reply)
+    return isinstance(decoded(returned), str) and not any(opening in text for text in said_before)
 
 
 def _stands_for(entry: Entry, agent: Agent, last: Turn, run: Run) -> Change | None:

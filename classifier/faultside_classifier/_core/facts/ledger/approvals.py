@@ -1,11 +1,13 @@
 """Calls that wait for a person: is what ran what was approved, and did it run once?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from faultside_classifier._core.detector import Earlier
 from faultside_classifier._core.facts.call_errors import written
 from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.endings import ending
+from faultside_classifier._core.facts.exchanges import earlier_turns
 from faultside_classifier._core.facts.forms import decoded, fingerprint
 from faultside_classifier._core.facts.ledger.calls import argument_change
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
@@ -171,6 +173,14 @@ def _as_approved(call: Call, approval: ApprovalStep | None, unasked: bool, run: 
     yield entry
 
 
+def _is_made_up(pending: Mapping[str, Any], asked: Digest, run: Run) -> bool:
+    """The call has a result, yet no turn since ran it, in a conversation whose tools have spans."""
+    acted = recall(run, "acted", conversation_of(run), limit=_TURNS)
+    ran = any(act["name"] == pending["name"] for each in acted if each.at >= asked.at for act in each.data["calls"])
+    follows = [turn.run_id for turn in earlier_turns(run)[:1]] == [asked.run_id]
+    return any(turn.data.get("traced") for turn in earlier_turns(run)) and follows and not ran and not run.handoffs
+
+
 def _never_ran(approval: ApprovalStep, run: Run) -> Iterator[Entry]:
     """A waiting call was approved, and the agent went back to its model, or to waiting, without running it."""
     if (
@@ -186,7 +196,9 @@ def _never_ran(approval: ApprovalStep, run: Run) -> Iterator[Entry]:
     answered = {message.call_id for message in later[0].step.messages or () if message.role == "tool"}
     for found in recall(run, "pending", conversation_of(run)):
         for pending in found.data["calls"]:
-            if pending["name"] == approval.action and pending["id"] not in answered:
+            if pending["name"] == approval.action and (
+                pending["id"] not in answered or _is_made_up(pending, found, run)
+            ):
                 entry = Entry(
                     "approval", "lost", "unrun", approval, approval.action, Content(pending["arguments"]), NOTHING
                 )

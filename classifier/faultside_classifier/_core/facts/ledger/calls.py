@@ -202,6 +202,13 @@ def _value_change(before: Any, after: Any, call: Call) -> Change:
         return ("lost", "cut") if mid_word or is_prose(old) else ("edited", "normalised")
     if wanted == found and isinstance(before, str) != isinstance(after, str):
         return INTACT
+    if (
+        wanted != found
+        and isinstance(before, str)
+        and re.sub(r"\d", "0", old) == re.sub(r"\d", "0", new)
+        and not is_identifier(old)
+    ):
+        return REWRITTEN  # other figures in the same form, as when day and month change places
     if set(wanted) <= set(found) or "".join(wanted).lstrip("0") in "".join(found) or is_stand_in(new):
         return REWRITTEN if type(before) in (int, float) and type(after) in (int, float) else ("edited", "normalised")
     if has_mask(new) != has_mask(old):
@@ -271,6 +278,8 @@ def _ran_twice(call: Call, run: Run) -> Iterator[Entry]:
             effects.append((remote, f"{exchange(remote)} {step.output.text or ''}"))
         elif step.status is Status.OK and (step.irreversible or not call.remotes):
             effects.append((step, step.output.text or "It ran to its end."))
+        elif step.status is Status.TIMEOUT and step.irreversible and "Connect" not in described(step.error):
+            effects.append((step, f"{described(step.error)}. It may have gone through."))
     error = call_errors(run).get(call)
     in_vain = all(step.failed for step in call.executions) and error is not None and error.kind is not Kind.SERVICE
     if len(effects) < 2 and not in_vain:

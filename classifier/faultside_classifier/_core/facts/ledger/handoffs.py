@@ -12,8 +12,9 @@ from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.past import recall
 from faultside_classifier._core.facts.recovery import succeeded
 from faultside_classifier._core.facts.results import is_empty
-from faultside_collector._runs import Agent, Handoff, Run
-from faultside_collector._steps import Content, HandoffStep, Status
+from faultside_classifier._core.facts.values import swapped_reference
+from faultside_collector._runs import Agent, Call, Handoff, Run
+from faultside_collector._steps import AgentStep, Content, HandoffStep, Status
 from faultside_collector._values import identity, leaves, words
 
 # What was delivered may be a whole prompt, and the same one for many sub-agents.
@@ -32,6 +33,7 @@ def account(run: Run) -> Iterator[Entry]:
             yield from _never_started(handoff, run)
             continue
         yield _brief(handoff, run)
+        yield from _started_twice(handoff, run)
         if not handoff.peer and handoff.step.status is Status.OK:
             yield _reply(handoff, run)
 
@@ -90,6 +92,11 @@ def _brief(handoff: Handoff, run: Run) -> Entry:
     entry = Entry("handoff", "intact", "", handoff.step, handoff.receiver_name, handoff.sent, handoff.received)
     receiver, received = handoff.receiver, handoff.received.text or ""
     brief = max((leaf for leaf in leaves(handoff.sent.whole) if isinstance(leaf, str)), key=len, default="")
+    if receiver and receiver.step and not handoff.peer and (swap := _swapped(handoff, receiver.step.input)):
+        entry.fate, entry.how, entry.reader = "replaced", "another", receiver.step
+        entry.summary = f"{handoff.sender.name} passed on {swap[0]}, and {receiver.name} was given {swap[1]}"
+        entry.put_right, entry.explains = asked_again(handoff, run), [turn.step for turn in receiver.turns]
+        return entry
     if handoff.arrived is None or receiver is None:
         entry.fate = "unseen"
         return entry
@@ -112,6 +119,31 @@ def _brief(handoff: Handoff, run: Run) -> Entry:
     entry.reader = receiver.turns[0].step if receiver.turns else receiver.step
     entry.put_right, entry.explains = asked_again(handoff, run), [turn.step for turn in receiver.turns]
     return entry
+
+
+def _swapped(handoff: Handoff, given: Content) -> tuple[str, str] | None:
+    """The receiver may be given more than was sent, but not another record in place of the one named."""
+    swap = swapped_reference(handoff.sent.whole or "", given.whole or handoff.received.whole or "")
+    return swap if swap and swap[0] not in (handoff.received.text or "") else None
+
+
+def _started_twice(handoff: Handoff, run: Run) -> Iterator[Entry]:
+    """A queue delivered one job twice, and both workers made the same change."""
+    starts = [step for step in run.children.get(handoff.step.id, ())[:8] if isinstance(step, AgentStep)]
+    made: dict[tuple[str, str | None], Call] = {}
+    for step in starts if len({identity(step.input) for step in starts}) == 1 < len(starts) else ():
+        for call in run.agent_of[step.id].calls:
+            effect = call.execution and not call.execution.idempotent and is_write(call) is not False
+            queued = step.end_ns > handoff.step.end_ns
+            if not (effect and (queued or is_write(call)) and identity(call.arguments) and succeeded(call, run)):
+                continue
+            first = made.setdefault((call.name, identity(call.arguments)), call)
+            if first.agent is not call.agent and (is_write(call) or identity(first.result) != identity(call.result)):
+                entry = Entry("call", "duplicated", "executed", call.step, call.name, explains=[step])
+                entry.summary = f"One job for {handoff.receiver_name} started twice, and each ran {call.name}"
+                entry.evidence = [(each.step, each.result.text or each.name) for each in (first, call)]
+                yield entry
+                return
 
 
 def _requests(receiver: Agent) -> list[str]:
@@ -147,8 +179,14 @@ def _reply(handoff: Handoff, run: Run) -> Entry:
     if is_empty(answer.text) or not waited:
         entry.fate = "intact" if waited else "unseen"
         return entry
-    if change in (("lost", "cut"), ("lost", "records")) and handoff.call and len(delivered) > 30:
+    if (
+        change in (("lost", "cut"), ("lost", "records"), ("replaced", "garbled"))
+        and handoff.call
+        and len(delivered) > 30
+    ):
         entry.fate, entry.how = change
+    elif change[0] == "edited" and _is_anothers(handoff, run):
+        entry.fate, entry.how = "misrouted", "another"
     elif handoff.returned or (handoff.returned is None and change[0] != "lost"):
         entry.fate, entry.how = change if change[0] in ("intact", "edited", "unseen") else ("edited", "reduced")
         return entry
@@ -181,7 +219,8 @@ def _reply(handoff: Handoff, run: Run) -> Entry:
 
 def _is_anothers(handoff: Handoff, run: Run) -> bool:
     """Another sub-agent's answer, the brief itself, or a remark that this one made on its way."""
-    got = identity(handoff.delivered)
+    texts = [leaf for leaf in leaves(handoff.delivered.whole) if isinstance(leaf, str)]
+    got = identity(Content(max(texts, key=len)) if texts else handoff.delivered)
     if got is None or len(got) < 16:
         return False
     others = [other.answer for other in run.handoffs[:64] if other is not handoff]
@@ -189,7 +228,7 @@ def _is_anothers(handoff: Handoff, run: Run) -> bool:
         t.step.reply.content for t in (handoff.receiver.turns[-9:-1] if handoff.receiver else ()) if t.step.reply
     ]
     others += [Content(leaf) for leaf in leaves(handoff.sent.whole) if isinstance(leaf, str)]
-    return got in map(identity, others)
+    return not {got, identity(handoff.delivered)}.isdisjoint(set(map(identity, others)) - {identity(handoff.answer)})
 
 
 def _is_a_label(text: str) -> bool:

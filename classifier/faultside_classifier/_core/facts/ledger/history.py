@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
+from faultside_classifier._core.facts.call_errors import described, is_outage, is_unreachable
+from faultside_classifier._core.facts.exchanges import carries_history
 from faultside_classifier._core.facts.forms import decoded, fingerprint
 from faultside_classifier._core.facts.ledger.comparing import compare, is_within
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry, Fate
@@ -65,7 +68,10 @@ def _shortened(previous: Turn, turn: Turn) -> Iterator[Entry]:
                 yield _breach(turn, fate, how, summary, old.content, new.content)
                 return
             hows.add("cut" if how == "cut" else "offloaded")
-    if not turn.step.failed and (half := _other_half_gone(gone, after)):
+    if _fell_back_with_nothing(previous, turn):
+        summary = f"After a model call failed, {name}'s next had none of the history"
+        yield _breach(turn, "lost", "dropped", summary, outline(gone[:_MAX_SHOWN]), outline(after))
+    elif not turn.step.failed and (half := _other_half_gone(gone, after)):
         summary = f"{name}'s history kept one half of a tool call and lost the other"
         yield _breach(turn, "lost", "unpaired", summary, outline([half]), NOTHING)
     elif (hole := _hole(previous.step.messages or (), gone)) and not any(m.role == "user" for m in others):
@@ -81,6 +87,15 @@ def _shortened(previous: Turn, turn: Turn) -> Iterator[Entry]:
         summarised = any(m.role != "tool" and not m.requests for m in turn.fresh if m.role != "assistant")
         how = "summarised" if summarised else min(hows, default="windowed")
         yield Entry("history", "edited", how, turn.step, name, outline(gone[:_MAX_SHOWN]), outline(others[:_MAX_SHOWN]))
+
+
+def _fell_back_with_nothing(previous: Turn, turn: Turn) -> bool:
+    """A retry may be shorter for want of room, but an outage is no reason to leave the conversation out."""
+    error = previous.step.error
+    if error is None or not (is_outage(error.code) or is_unreachable(described(error))):
+        return False
+    # An agent that starts its task again drops only its own work.
+    return any(m.role == "user" for m in turn.removed) and not (turn.fresh or turn.step.failed or carries_history(turn))
 
 
 def is_small(size: int) -> bool:
@@ -153,6 +168,10 @@ def _hole(before: Sequence[Message], gone: Sequence[Message]) -> Message | None:
 def _repeated(previous: Turn, turn: Turn) -> Iterator[Entry]:
     """More copies of a call or a result are new to this prompt than the last reply accounts for."""
     fresh, reply = turn.fresh, previous.step.reply
+    if fresh and not turn.step.continues and (again := _shown_again(previous, turn)):
+        summary = f"{turn.agent.name}'s history gained a second copy of a message"
+        yield _breach(turn, "duplicated", "history", summary, outline([again]), outline(fresh[:_MAX_SHOWN]))
+        return
     if len(fresh) < 2 + (not turn.step.continues):
         return
     for message in fresh if reply is None or len(reply.requests) < 2 else ():
@@ -185,6 +204,16 @@ def _repeated(previous: Turn, turn: Turn) -> Iterator[Entry]:
                 outline(before[-4:]),
                 outline(fresh[:_MAX_SHOWN]),
             )
+
+
+def _shown_again(previous: Turn, turn: Turn) -> Message | None:
+    """A result that no new call asked for, or the prompt's last message after a call that failed."""
+    before, reply = previous.step.messages or (), previous.step.reply
+    if previous.step.failed and before and before[-1].text and before[-1] in turn.fresh:
+        return before[-1]
+    asked = {request.id for request in reply.requests} if reply else None
+    unasked = (m for m in turn.fresh if asked is not None and m.role == "tool" and m.call_id and m.call_id not in asked)
+    return next((message for message in islice(unasked, 8) if message in before and not turn.removed), None)
 
 
 def _said_twice(turn: Turn) -> Iterator[Entry]:

@@ -7,6 +7,7 @@ from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, compare
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.prompts import instructions, is_self_contained, readable, same_tools
 from faultside_classifier._core.facts.results import is_empty
+from faultside_classifier._core.facts.values import swapped_reference
 from faultside_collector._runs import Agent, Run, Turn
 from faultside_collector._steps import Content, Message, ToolStep
 from faultside_collector._values import leaves
@@ -56,6 +57,13 @@ def _request(agent: Agent, asked: list[Content], run: Run) -> Entry:
     entry.fate, entry.how = compare(sent, entry.arrived)
     if entry.how == "cut" and len(asked) == 1:
         entry.summary = f"{agent.name}'s model was shown only a part of the request, with nothing to mark the cut"
+        return entry
+    swap = swapped_reference(sent.text or "", last.text) if last and len(asked) == 1 else None
+    if swap and not any(
+        swap[0] in message.text for turn in run.turns[:_MAX_READERS] for message in _put_to(turn, turn is first)
+    ):
+        entry.fate, entry.how, entry.explains = "replaced", "another", [turn.step for turn in agent.turns]
+        entry.summary = f"The request was about {swap[0]}, and {agent.name}'s model was asked about {swap[1]}"
         return entry
     # A router, a rewriter or a tool may have had it first, and an older copy in the history does not stand for it.
     turns = [turn for turn in run.turns[:_MAX_READERS] if turn.step.end_ns >= (agent.step or first.step).start_ns]

@@ -27,7 +27,7 @@ from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.prompts import is_whole, same_conversation
 from faultside_classifier._core.facts.recovery import following, made_good, succeeded, values
 from faultside_classifier._core.facts.results import is_empty, reports_error
-from faultside_classifier._core.facts.values import is_identifier, shape_of
+from faultside_classifier._core.facts.values import is_identifier, shape_of, swapped_reference
 from faultside_collector._runs import Call, Run, Turn
 from faultside_collector._steps import Content, Message, Status, ToolStep
 from faultside_collector._values import identity, leaves
@@ -35,9 +35,9 @@ from faultside_collector._values import identity, leaves
 _LARGE = 1000
 """From this size on, a short note in a result's place is a summary or a handle."""
 _MAX_BETWEEN = 16
+_MAX_RECALLED = 64
 _OPENS_RECORDS = re.compile(r"""\[?\{["']\w""")
 _CUT_MARK = re.compile(r"\.\.\.|…|[\[(<][A-Za-z\d ]{5,60}|(?i:truncat)")
-_RECEIPT = re.compile(r"\b[A-Za-z]{1,8}[-_]?\d{3,20}\b")
 _ALL_CLEAR = re.compile(r"""["']\w{0,20}(?:err|fail|warn|more|next|truncated|dry)\w{0,9}["']: ?(?:false|False)""", re.I)
 
 
@@ -70,6 +70,11 @@ def _delivered(call: Call, run: Run) -> Entry:
         entry.summary = f"The result of {call.name} breaks off in mid-record, with nothing to mark the cut"
         entry.sent, entry.evidence = Content(), [(entry.reader or call.step, f"…{(shown.text or '')[-200:]}")]
         return entry
+    if entry.fate in ("intact", "unseen") and not call.remotes and (other := _answers_another(call)):
+        entry.fate, entry.how, entry.put_right = "misrouted", "another", shown_later(call, run)
+        entry.summary = f"For {written(call)[:100]}, the model was shown the result of {other[:100]}"
+        entry.evidence = [(call.step, written(call)), (entry.reader or call.step, shown.text or "")]
+        return entry
     if entry.fate == "intact":
         return entry
     if step is None:
@@ -86,6 +91,20 @@ def _delivered(call: Call, run: Run) -> Entry:
         tries = call.agent.calls[max(0, call.position - _MAX_BETWEEN) : call.position]
         entry.explains = [step, *(each.step for each in tries if _is_same_request(call, each))]
     return entry
+
+
+def _answers_another(call: Call) -> str | None:
+    """The result is the very one that an earlier call had, and names what that one asked for instead of its own."""
+    shown, asked = call.result.whole or "", call.arguments.text or ""
+    if call.turn is None or swapped_reference(asked, shown) is None:
+        return None
+    messages = (call.turn.step.messages or ())[-_MAX_RECALLED:]
+    same = {m.call_id for m in messages if m.role == "tool" and identity(m.content) == identity(call.result)}
+    for request in (r for message in messages for r in message.requests if r.id in same and r.name == call.name):
+        swap = swapped_reference(asked, request.arguments.text or "")
+        if swap and swap[1] in shown and swap[0] not in shown:
+            return f"{request.name}({request.arguments.text})"
+    return None
 
 
 def _breaks_off(call: Call, run: Run) -> bool:
@@ -379,5 +398,5 @@ def _acted_again(call: Call, later: Call) -> bool:
         return False
     if (known := is_write(call)) is not None:
         return known
-    old, new = (set(_RECEIPT.findall(steady(c.output.text or "")[:400])) for c in (call.execution, later.execution))
-    return len(old - new) == len(new - old) == 1 and bool(shape_of(min(old - new)).fullmatch(min(new - old)))
+    old, new = (steady(step.output.text or "") for step in (call.execution, later.execution))
+    return len(old) < 400 and not isinstance(decoded(old), list) and swapped_reference(old, new) is not None

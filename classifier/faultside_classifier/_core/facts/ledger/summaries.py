@@ -7,10 +7,11 @@ from faultside_classifier._core.facts.forms import is_prose, is_stand_in, tokens
 from faultside_classifier._core.facts.ledger.comparing import is_within, share
 from faultside_classifier._core.facts.ledger.entries import Entry
 from faultside_classifier._core.facts.ledger.history import outline
-from faultside_classifier._core.facts.prompts import readable
+from faultside_classifier._core.facts.model_errors import was_cut
+from faultside_classifier._core.facts.prompts import is_self_contained, readable
 from faultside_classifier._core.facts.results import reports_error
 from faultside_collector._messages import read_messages
-from faultside_collector._runs import Compaction, Run
+from faultside_collector._runs import Compaction, Run, Turn
 from faultside_collector._steps import Content, Message, Status
 from faultside_collector._values import plain
 
@@ -113,6 +114,14 @@ def summary_of(compaction: Compaction, longest: int = PLACEHOLDER_SIZE) -> Entry
             entry.fate, entry.how = "replaced", "placeholder"
             entry.summary = f"{name}'s history was replaced with a placeholder"
             entry.evidence = [(compaction.step, put)]
+    elif last and was_cut(last) and written and written[-1] and put.rstrip().endswith(written[-1][-40:]):
+        entry.fate, entry.how = "lost", "placeholder"
+        entry.summary = f"The summary broke off at its token limit, and replaced {name}'s history all the same"
+        entry.evidence = [(last, f"…{written[-1][-200:]}")]
+    elif put and turn and not turn.removed and _never_shown(put, written, turn) and not _still_shown(removed, turn):
+        entry.fate, entry.how = "lost", "placeholder"
+        entry.summary = f"{name}'s history was summarised, and the summary never reached the model"
+        entry.evidence = [(compaction.step, put), (turn.step, outline(turn.step.messages or ()).text or "")]
     elif not put and declared and (compaction.size_after == 0 or any(written)) and not _is_shown(written, compaction):
         entry.fate, entry.how = "lost", "placeholder"
         entry.summary = f"{name}'s history was dropped, and no summary took its place"
@@ -120,6 +129,18 @@ def summary_of(compaction: Compaction, longest: int = PLACEHOLDER_SIZE) -> Entry
     # With no model call after it, the harm is to the conversation's next turn.
     entry.put_right = entry.is_breach and turn is None and declared is not None and bool(compaction.agent.turns)
     return entry
+
+
+def _never_shown(put: str, written: list[str], turn: Turn) -> bool:
+    texts = readable(turn.step.messages or ()) if is_self_contained(turn) else None
+    wanted = [text for text in written if is_prose(text) and text in put] or [put]
+    return texts is not None and is_prose(put) and not any(is_within(text, *texts, enough=0.7) for text in wanted)
+
+
+def _still_shown(removed: list[Message], turn: Turn) -> bool:
+    """The compacted history may be meant for the next turn, while this one goes on with the whole."""
+    texts = {message.text for message in turn.step.messages or ()}
+    return any(message.text in texts for message in removed[:8] if message.text)
 
 
 def _lost_a_summary(written: list[str], put: str, asked_for: bool) -> bool:

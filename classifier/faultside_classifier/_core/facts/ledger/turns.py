@@ -7,10 +7,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from faultside_classifier._core.detector import Earlier
-from faultside_classifier._core.facts.exchanges import Exchange, carries_history, earlier_turns, setup_of, shown
+from faultside_classifier._core.facts.exchanges import (
+    MAX_QUOTED,
+    Exchange,
+    carries_history,
+    earlier_turns,
+    setup_of,
+    shown,
+)
 from faultside_classifier._core.facts.forms import fingerprint, is_stand_in, tokens_of
 from faultside_classifier._core.facts.ledger import reads
-from faultside_classifier._core.facts.ledger.comparing import is_within, share
+from faultside_classifier._core.facts.ledger.comparing import compare, is_within, share
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry, Fate
 from faultside_classifier._core.facts.ledger.history import is_small, outline, said_twice
 from faultside_classifier._core.facts.ledger.summaries import summary_of
@@ -67,7 +74,9 @@ def account(run: Run) -> Iterator[Entry]:
     yield from _instructions(first, last)
     yield from _remembered(last, run)
     yield (
-        _carried(first, turns, run)
+        _damaged(first, last, run)
+        or _overwritten(first, turns, run)
+        or _carried(first, turns, run)
         or _results(first, turns, run)
         or Entry("history", "intact", "", first.step, first.agent.name)
     )
@@ -98,6 +107,56 @@ def _is(exchange: Exchange, turn: Digest) -> bool:
     return exchange.asked == turn.data.get("asked") or (
         exchange.answered is not None and exchange.answered == turn.data.get("answered")
     )
+
+
+def _damaged(first: Turn, last: Digest, run: Run) -> Entry | None:
+    """The previous turn is there, but cut with no mark, in the wrong encoding, or with its answer as the user's."""
+    *history, _ = shown(run)
+    name, messages = first.agent.name, (first.step.messages or ())[-8:]
+    if not history or not last.data["kept"]:
+        return None
+    newest = history[-1]
+    if (
+        newest.asked == last.data["answered"]
+        and not newest.rest
+        and any(e.asked == last.data["asked"] for e in history)
+    ):
+        return _breach(first, last, "misrouted", "author", f"{name}'s last answer came back as the user's", messages)
+    for key, stored in (("request", newest.request.content), ("answer", newest.answer)):
+        text = last.data[key]
+        fate, how = compare(Content(text, cut=len(text) == MAX_QUOTED), stored) if text and stored.whole else ("", "")
+        if how == "garbled" or (
+            (fate, how) == ("lost", "cut") and _is(newest, last) and _ends_in_mid_line(text, stored)
+        ):
+            state = "in the wrong encoding" if how == "garbled" else "cut short, with no mark"
+            return _breach(
+                first,
+                last,
+                "replaced" if how == "garbled" else "lost",
+                how,
+                f"The previous turn came back {state}",
+                messages,
+            )
+    return None
+
+
+def _ends_in_mid_line(text: str, stored: Content) -> bool:
+    """A harness may keep an answer without its sources, or a request without the context that it added."""
+    return text[len((stored.text or "").rstrip()) :][:1] not in ("\n", "") and (stored.text or "")[-1] not in ".!?"
+
+
+def _overwritten(first: Turn, turns: Sequence[Digest], run: Run) -> Entry | None:
+    """Two turns ran at once, and the history has what came before them and only one of the two."""
+    if len(turns) < 2 or turns[1].data["ended"] <= turns[0].at or not all(t.data.get("kept") for t in turns[:2]):
+        return None
+    history = shown(run)[:-1]
+    gone = [turn for turn in turns[:2] if not any(_is(exchange, turn) for exchange in history)]
+    if len(gone) != 1 or set(gone[0].data["history"][-1:]).isdisjoint(exchange.mark for exchange in history):
+        return None
+    if turns[0].data["asked"] == turns[1].data["asked"]:
+        return None  # sent twice, and kept once
+    summary = f"Two turns ran at once, and one of them is missing from {first.agent.name}'s history"
+    return _breach(first, gone[0], "lost", "overwritten", summary, (first.step.messages or ())[-8:])
 
 
 def _carried(first: Turn, turns: Sequence[Digest], run: Run) -> Entry | None:

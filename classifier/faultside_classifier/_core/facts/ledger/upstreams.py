@@ -22,7 +22,7 @@ from faultside_classifier._core.facts.ledger.entries import Entry
 from faultside_classifier._core.facts.ledger.results import holds_nothing, reads_as_success, shown_later, what_became
 from faultside_classifier._core.facts.recovery import made_good, values
 from faultside_collector._runs import Call, Run
-from faultside_collector._steps import Content, RemoteStep, Status, ToolStep
+from faultside_collector._steps import Content, MemoryStep, RemoteStep, RetrievalStep, Status, ToolStep
 from faultside_collector._values import leaves
 
 _ABSENT = (404, 410)
@@ -38,6 +38,22 @@ def account(run: Run) -> Iterator[Entry]:
             yield from _swallowed(call, step, run)
         elif step and step.raw.text and step.status is Status.OK and step.raw.text != step.output.text:
             yield _from_upstream(call, step, run)
+        elif step and step.id in run.children and call not in errors:
+            yield from _hid_a_store(call, step, run)
+
+
+def _hid_a_store(call: Call, step: ToolStep, run: Run) -> Iterator[Entry]:
+    """The tool's last act was a write or a search that failed, and it reports that all is well."""
+    last, told = run.children[step.id][-1], call.result.whole
+    if not (isinstance(last, MemoryStep | RetrievalStep) and last.failed) or told is None:
+        return
+    # Beside a request that went through, a store may be only a cache.
+    if not call.remotes and (reads_as_success(told, call) or (len(told) < 100 and list(leaves(told)) == [True])):
+        entry = Entry("result", "replaced", "success", step, call.name, Content(described(last.error)), call.result)
+        entry.summary = f"{last.name} failed inside {call.name}, but the model was shown {told[:80] or 'nothing'}"
+        entry.evidence = [(last, described(last.error)), (step, told or "(empty result)")]
+        entry.put_right, entry.explains = made_good(call, run), [last]
+        yield entry
 
 
 def _from_upstream(call: Call, step: ToolStep, run: Run) -> Entry:
