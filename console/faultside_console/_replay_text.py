@@ -35,7 +35,7 @@ def replayed(result: Replayed) -> list[str]:
     else:
         lines.append(f"No difference in {counted(len(result.recorded.calls), 'step')}.")
     lines += _ledger("Recorded ledger", result.recorded_ledger) + _ledger("Replayed ledger", result.ledger)
-    cause = result.recorded_verdict.root_cause
+    cause = result.later_cause or result.recorded_verdict.root_cause
     if cause and cause.fault_side == "harness":
         why_not = result.why_not_fixed()
         state = f"not shown to be gone: {why_not.splitlines()[0]}" if why_not else "gone"
@@ -53,7 +53,7 @@ def _ledger(title: str, entries: Sequence[Entry]) -> list[str]:
 
 
 def to_dict(result: Replayed) -> dict[str, Any]:
-    is_flawed = result.recorded_verdict.fault_side == "harness"
+    is_flawed = result.recorded_verdict.fault_side == "harness" or result.later_cause
     return {
         "run_id": result.recorded.id,
         "divergence": result.divergence and dataclasses.asdict(result.divergence),

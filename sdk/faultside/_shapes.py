@@ -68,7 +68,7 @@ def _shape(value: Any, depth: int) -> Any:
         if not all(type(key) is str for key in members):
             name = INTEGER_KEYS if cls is dict and all(type(key) is int for key in members) else UNKNOWN
     elif base := next((base for base in (list, tuple, deque, set, frozenset) if is_a(value, base)), None):
-        members = dict(enumerate(base.__iter__(value)))  # type: ignore[attr-defined]
+        members = dict(enumerate(base.__iter__(value)))
     else:
         members = None if is_a(value, Enum) else stored_fields(value)
     # Keys may be personal data, which the app's `redact` must see here as it does in the value.

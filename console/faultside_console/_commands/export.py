@@ -10,8 +10,7 @@ import click
 from faultside_classifier._core.wording import counted, listed
 from faultside_classifier._repair.replay import ReplayError, load_runs
 from faultside_classifier._repair.replay.entry import find_entry
-from faultside_classifier._repair.replay.export import source_of_test, write_trace
-from faultside_classifier._repair.replay.result import judge
+from faultside_classifier._repair.replay.export import PROOF, source_of_test, write_trace
 from faultside_classifier._store import browse
 from faultside_classifier._store.base import Session
 from faultside_classifier._store.runs import get_verdict
@@ -77,6 +76,8 @@ def _find(session: Session, asked: str, whole_conversation: bool) -> list[str]:
         verdict = get_verdict(session, found[0]) if found else None
     if verdict is None:
         raise Refusal(f"the store has no run or conversation {asked!r}; `faultside runs` lists them")
+    # A fault that an earlier turn made does not show in this one alone.
+    whole_conversation = whole_conversation or bool(verdict.root_cause and verdict.root_cause.origin_run_id)
     return (whole_conversation and turns(verdict.conversation_id)) or [verdict.run_id]
 
 
@@ -90,7 +91,7 @@ def _write_test(trace: Path, entry: str | None, settings: str | None) -> None:
         file, _, function = (spec := entry or find_entry(recorded, Path.cwd())).rpartition(":")
         if file.endswith(".py"):
             spec = f"{Path(os.path.relpath(file, path.parent)).as_posix()}:{function}"
-        turns.append((recorded, judge(recorded, recorded.run, classifier)[0], spec))
-    path.write_text(source_of_test(name, trace.name, turns), encoding="utf-8")
-    flawed = any(verdict.fault_side == "harness" for _, verdict, _ in turns)
+        turns.append((recorded, spec))
+    path.write_text(source := source_of_test(name, trace.name, turns, classifier), encoding="utf-8")
+    flawed = PROOF in source
     echo(f"Wrote {safe(str(path))}. It {'fails until the harness is fixed' if flawed else 'fails if the run changes'}.")

@@ -4,6 +4,7 @@ import json
 import os
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,10 +14,14 @@ import pytest
 from click.testing import CliRunner
 
 from faultside_classifier._config import load_classifier
+from faultside_classifier._store import open_store
 from faultside_collector._otlp import decode_protobuf
 from faultside_console._cli import main
+from faultside_console._demo import support_bot
 from tests.support.judges import Http, Says
+from tests.support.pipeline import Pipeline
 from tests.support.replay import Loopback, record
+from tests.support.sdk import Sink, app_environment
 from tests.support.server import wait_for
 
 FILE = "src/bot/app.py"
@@ -256,6 +261,35 @@ def test_a_turn_from_the_store_is_replayed_after_the_turns_before_it(project, st
         "detail": "They pass.",
         "evidence": "",
     }
+
+
+def test_a_compaction_that_a_later_turn_suffered_from_is_proven_in_its_own_turn(project):
+    shutil.copytree(Path(support_bot.__file__).parent, "chat_bot", ignore=shutil.ignore_patterns("__pycache__"))
+    project.commit()
+    converse = "from chat_bot import __main__, shop; shop.open_for_business(); __main__.converse()"
+    with Sink() as sink:
+        script = f"import faultside; faultside.configure(endpoint={sink.url!r}); {converse}; faultside.flush(60)"
+        subprocess.run([sys.executable, "-B", "-c", script], env=app_environment(), check=True)
+    (data := project.folder / "data").mkdir()
+    with open_store(data) as store:
+        pipeline = Pipeline(store, data, classifier=load_classifier())
+        pipeline.send(*sink.spans)
+        pipeline.wait(60)
+        pipeline.log.close()
+    flaw = json.loads(faultside("flaws", f"--data={data}", "--json").stdout)
+    faultside("export", flaw["examples"][0], f"--data={data}", "--as-test", "--out=chat.jsonl")
+
+    def exported_test():
+        return subprocess.run([sys.executable, "-B", "test_chat.py"], capture_output=True, text=True)
+
+    assert "compact still drops what a later turn needs: Never refund" in exported_test().stderr
+    reworded = ("chat_bot/chat.py", "talked about", "spoke of")
+    kept = ("chat_bot/chat.py", "*history[-2:]]", "*(m for m in history[:-2] if 'Never' in str(m)), *history[-2:]]")
+    arguments = ["--test=true", "--json", *project.arguments([reworded], [kept])]
+    report = json.loads(faultside("repair", flaw["id"], f"--data={data}", *arguments).stdout)
+    assert failures(report) == [["flaw_gone"], []]
+    project.git("merge", "--ff-only", report["branch"])
+    assert exported_test().returncode == 0
 
 
 def test_what_cannot_be_tried_is_refused_before_any_patcher_runs(project):

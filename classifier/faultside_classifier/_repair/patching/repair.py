@@ -22,6 +22,7 @@ from faultside_classifier._repair.patching.repository import Repository
 from faultside_classifier._repair.patching.review import in_globs, review
 from faultside_classifier._repair.replay import load_run
 from faultside_classifier._repair.replay.naming import call_at_fault, is_safe_to_run
+from faultside_classifier._repair.replay.reach import compaction_behind
 from faultside_collector._steps import AgentStep
 
 _MAX_CHANGED_FILES = 200
@@ -208,7 +209,8 @@ def _at_fault(cases: Sequence[Case], named: Sequence[str]) -> tuple[list[str], l
     for case in cases:
         recorded, cause = load_run(case.file, case.id), case.verdict.root_cause
         assert cause
-        locations.append(cause.location)
+        behind = filter(None, (compaction_behind(cause, earlier.run) for earlier in recorded.earlier))
+        locations += [cause.location, *(step.location for step in behind)]
         if (call := call_at_fault(recorded, case.verdict)) is None:
             # It lies between calls, in the code of the agent that made them.
             step = recorded.steps.get(cause.span_id or "")

@@ -22,8 +22,8 @@ Change the code so that the flaw is gone, and change nothing else. The patch is 
 - changes anything that the model is shown in good runs, such as the system prompt;
 - makes a request that the recording has no answer to, such as a retry."""
 _EARLIER_TURN = (
-    "The fault was made in an earlier turn. A replay answers memory reads from the recording, so only a fix that works "
-    "from what was stored can be shown."
+    "The fault was made in an earlier turn. A replay answers memory reads from the recording, so it can show that a "
+    "compaction now keeps what it dropped, or that the later turn copes with what was stored, and nothing else."
 )
 
 

@@ -14,6 +14,8 @@ from faultside import _attributes as attr
 from faultside_classifier._config import load_classifier
 from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._repair.replay import RecordedRun, Replayed, ReplayError, load_runs, replay
+from faultside_classifier._repair.replay.reach import compaction_behind, why_still_dropped
+from faultside_classifier._repair.replay.result import judge
 
 
 @dataclass(slots=True, frozen=True)
@@ -48,10 +50,9 @@ JOB, RESULT = TypeAdapter(Job), TypeAdapter(Result)
 def main() -> None:
     job = JOB.validate_json(sys.stdin.buffer.read())
     classifier = load_classifier(job.settings)
-    classifier.muted = None
     for run_id, file in job.runs:
         try:
-            result = _result(_replay_up_to(run_id, load_runs(file), job, classifier))
+            result = _replay_up_to(run_id, load_runs(file), job, classifier)
         except ReplayError as error:
             result = Result(run_id, str(error))
         except (Exception, SystemExit) as error:
@@ -60,17 +61,21 @@ def main() -> None:
             results.write(RESULT.dump_json(result) + b"\n")
 
 
-def _replay_up_to(run_id: str, turns: list[RecordedRun], job: Job, classifier: Classifier) -> Replayed:
+def _replay_up_to(run_id: str, turns: list[RecordedRun], job: Job, classifier: Classifier) -> Result:
     def again(recorded: RecordedRun) -> Replayed:
         with replay(recorded, run=job.named, ignore=job.ignore, offline=job.offline, classifier=classifier) as replayed:
             replayed.call(job.entry)
         return replayed
 
     wanted = next(recorded for recorded in turns if recorded.id == run_id)
+    cause = judge(wanted, wanted.run, classifier)[0].root_cause
     for earlier in wanted.earlier:  # The app may keep a conversation in its own memory.
         with contextlib.suppress(ReplayError):
-            again(earlier)
-    return again(wanted)
+            replayed = again(earlier)
+            made_it = cause and compaction_behind(cause, earlier.run)
+            if cause and made_it and not (why_still_dropped(cause, replayed.run) or replayed.harness_faults):
+                return Result(run_id, divergence="An earlier turn now keeps what it dropped.")
+    return _result(again(wanted))
 
 
 def _result(replayed: Replayed) -> Result:

@@ -5,7 +5,8 @@ from faultside_classifier._core.verdict import Finding
 from faultside_classifier._repair.replay.recorded import RecordedCall
 from faultside_classifier._repair.replay.session import Session
 from faultside_collector._runs import Run
-from faultside_collector._steps import AgentStep, ModelStep, Step
+from faultside_collector._steps import AgentStep, CompactionStep, Content, ModelStep, Status, Step
+from faultside_collector._values import leaves
 
 _DROPS_CONTEXT = "context.context_rationale_erosion"
 _NEARLY_ALL = 0.8
@@ -18,8 +19,8 @@ def why_unproven(session: Session, cause: Finding, run: Run, at_fault: RecordedC
     cited = [step for span in spans if (step := recorded.steps.get(span or ""))]
     moment = max((step.end_ns if isinstance(step, AgentStep) else step.start_ns for step in cited), default=0)
     # The harm of a drop comes later, after the prompt that a fix must change.
-    dropped = cause.evidence[0].quote if cause.mode == _DROPS_CONTEXT and cause.evidence and cited else None
-    lacking = _first_without(dropped, cited[0], session) if dropped else None
+    dropped = _dropped(cause)
+    lacking = _first_without(dropped, cited[0], session) if dropped and cited else None
     if lacking:
         moment = lacking.step.start_ns
     if any(_is_owed(left, moment, session, at_fault) for left in session.remaining() if not left.elsewhere):
@@ -29,6 +30,33 @@ def why_unproven(session: Session, cause: Finding, run: Run, at_fault: RecordedC
         if not _shows(again, dropped):
             return f"{cause.mode}: the model is still not shown what was dropped: {dropped}"
     return None
+
+
+def compaction_behind(cause: Finding, run: Run) -> Step | None:
+    """The compaction in this turn that dropped what a later turn, with that cause, failed for want of."""
+    text = _dropped(cause) if cause.origin_run_id else None
+    for step in run.of(CompactionStep) if text else ():
+        if _holds(step.input, text) and not _holds(step.output, text):
+            return step
+    return None
+
+
+def why_still_dropped(cause: Finding, run: Run) -> str | None:
+    """Later turns read what the old code stored, so the proof is in what this turn's replay would leave them."""
+    done = [step for step in run.of(CompactionStep) if step.status is Status.OK]
+    if not done:
+        return "the replay did not come as far as the compaction that a later turn suffered from"
+    if _holds(done[-1].output, _dropped(cause)):
+        return None
+    return f"{cause.mode}: {done[-1].name} still drops what a later turn needs: {_dropped(cause)}"
+
+
+def _dropped(cause: Finding) -> str | None:
+    return cause.evidence[0].quote if cause.mode == _DROPS_CONTEXT and cause.evidence else None
+
+
+def _holds(content: Content, text: str | None) -> bool:
+    return is_within(text or "", *map(str, leaves(content.text)), enough=_NEARLY_ALL)
 
 
 def _first_without(text: str, since: Step, session: Session) -> RecordedCall | None:

@@ -71,6 +71,7 @@ class RecordedRun:
     calls: list[RecordedCall] = field(default_factory=list)
     earlier: list["RecordedRun"] = field(default_factory=list)
     """The runs before it in its file, such as its conversation's earlier turns."""
+    later: list["RecordedRun"] = field(default_factory=list)
 
     @classmethod
     def of(cls, run_id: str, spans: Iterable[Span]) -> "RecordedRun":
@@ -133,7 +134,7 @@ def load_runs(path: str | os.PathLike[str]) -> list[RecordedRun]:
         raise ReplayError(f"{path} has {held}; replay needs a trace, such as `faultside export` writes")
     runs.sort(key=lambda recorded: recorded.run.steps[0].start_ns)
     for place, recorded in enumerate(runs):
-        recorded.earlier = runs[:place]
+        recorded.earlier, recorded.later = runs[:place], runs[place + 1 :]
     return runs
 
 

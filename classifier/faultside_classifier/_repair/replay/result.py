@@ -1,6 +1,7 @@
 """What a replay showed."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,12 +13,13 @@ from opentelemetry.sdk.trace import ReadableSpan
 from faultside_classifier._core.batch import verdicts_on
 from faultside_classifier._core.classifier import Classifier
 from faultside_classifier._core.facts.ledger import Entry, ledger
+from faultside_classifier._core.facts.past import conversation_of
 from faultside_classifier._core.verdict import Finding, Verdict
 from faultside_classifier._core.wording import listed
 from faultside_classifier._repair.replay.differences import Divergence
 from faultside_classifier._repair.replay.entry import find_entry, load_entry, prepare
 from faultside_classifier._repair.replay.naming import call_at_fault
-from faultside_classifier._repair.replay.reach import why_unproven
+from faultside_classifier._repair.replay.reach import compaction_behind, why_still_dropped, why_unproven
 from faultside_classifier._repair.replay.recorded import RecordedCall, RecordedRun
 from faultside_classifier._repair.replay.session import Session, span_id
 from faultside_collector._assembly import assemble
@@ -25,7 +27,7 @@ from faultside_collector._otlp import decode_protobuf
 from faultside_collector._runs import Run
 from faultside_collector._spans import Span
 from faultside_collector._step_reader import read_steps
-from faultside_collector._steps import AgentStep, ModelStep, Step, ToolStep
+from faultside_collector._steps import AgentStep, CompactionStep, ModelStep, Step, ToolStep
 
 
 class Replayed:
@@ -82,6 +84,11 @@ class Replayed:
     def _then(self) -> tuple[Verdict, list[Entry]]:
         return judge(self.recorded, self.recorded.run, self._classifier)
 
+    @cached_property
+    def later_cause(self) -> Finding | None:
+        """The root cause of a later turn in the file, if this one made it."""
+        return later_cause(self.recorded, self._classifier)
+
     @property
     def harness_faults(self) -> list[Finding]:
         """Those of the replay that would fail a run, and any like the recorded root cause."""
@@ -99,6 +106,8 @@ class Replayed:
             return f"{faults[0].mode}: {faults[0].summary}"
         if not self._session.made and self.divergence is None:
             return "the replay made no recorded call"
+        if self.later_cause:
+            return why_still_dropped(self.later_cause, self.run)
         if (cause := self.recorded_verdict.root_cause) is None:
             return str(self.divergence) if self.divergence else None
         # A prompt that differs ends the replay before an edit can do its harm again.
@@ -162,10 +171,26 @@ class Replayed:
 
 def judge(recorded: RecordedRun, run: Run, classifier: Classifier) -> tuple[Verdict, list[Entry]]:
     """`run` is the recorded one or its replay. Either is judged with the runs before it in the file."""
-    runs = [*(earlier.run for earlier in recorded.earlier), run]
-    builders = [partial(replace, each, memo={}) for each in runs]
-    judged = verdicts_on(((build(), build) for build in builders), classifier)
+    judged = _judged([*(earlier.run for earlier in recorded.earlier), run], classifier)
     return next((verdict, ledger(each)) for each, verdict in judged if each.id == run.id)
+
+
+def later_cause(recorded: RecordedRun, classifier: Classifier) -> Finding | None:
+    conversation = conversation_of(recorded.run)
+    later = {each.id for each in recorded.later if conversation and conversation_of(each.run) == conversation}
+    if not later or not recorded.run.of(CompactionStep):
+        return None
+    runs = [each.run for each in (*recorded.earlier, recorded, *recorded.later)]
+    causes = (verdict.root_cause for _, verdict in _judged(runs, classifier) if verdict.run_id in later)
+    return next((cause for cause in causes if cause and compaction_behind(cause, recorded.run)), None)
+
+
+def _judged(runs: Sequence[Run], classifier: Classifier) -> Iterator[tuple[Run, Verdict]]:
+    """A flaw that is muted is still there to be fixed."""
+    classifier = copy.copy(classifier)
+    classifier.muted = None
+    builders = [partial(replace, each, memo={}) for each in runs]
+    return verdicts_on(((build(), build) for build in builders), classifier)
 
 
 def _was_given_more(step: Step) -> bool:

@@ -75,8 +75,7 @@ def _from_text(cls: Any, text: str) -> Any:
 def _shaped(data: Any, shape: Any, what: str) -> Any:
     if shape is None:
         return data
-    members: dict[str, Any]
-    name, members = (shape, {}) if isinstance(shape, str) else shape
+    name, members = (shape, dict[str, Any]()) if isinstance(shape, str) else shape
     if isinstance(data, dict):
         data = {key: _shaped(item, members.get(key, members.get("*")), what) for key, item in data.items()}
     elif isinstance(data, list):
