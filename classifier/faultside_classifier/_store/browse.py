@@ -11,7 +11,7 @@ from faultside_classifier._core.measures import late_measures
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._store import Session, batches
 from faultside_classifier._store.runs import get_verdicts
-from faultside_classifier._store.search import Term, matching
+from faultside_classifier._store.search import Term, count_matches, matching
 
 Order = Literal["newest", "risk"]
 Position = tuple[float, str]
@@ -19,6 +19,9 @@ Position = tuple[float, str]
 
 UNKNOWN = "unknown"
 """How metrics, and so the links in alerts, spell a missing mode or version."""
+
+_RELEASE = "CAST(length(service) AS TEXT) || ' ' || service || COALESCE(' ' || service_version, '')"
+"""As the index `runs_by_release` has it."""
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
@@ -71,6 +74,8 @@ class Listed:
 
 
 def count_runs(session: Session, chosen: Filter, *, terms: Sequence[Term] = ()) -> int:
+    if terms and chosen == Filter():
+        return count_matches(session, terms)
     where, params = _where(session, chosen, terms)
     return int(session.value(f"SELECT COUNT(*) FROM runs WHERE {where}", params))
 
@@ -133,7 +138,15 @@ def arrival_of(session: Session, run_id: str) -> float | None:
 
 def releases(session: Session) -> list[tuple[str, str | None]]:
     """Each service with each of its versions."""
-    rows = session.rows("SELECT DISTINCT service, service_version FROM runs")
+    # Every list asks, so this hops along an index from one release to the next, and reads no other run.
+    rows = session.rows(f"""
+        WITH RECURSIVE hops (name) AS (
+            SELECT MIN({_RELEASE}) FROM runs
+            UNION ALL SELECT (SELECT MIN({_RELEASE}) FROM runs WHERE {_RELEASE} > name) FROM hops WHERE name IS NOT NULL
+        )
+        SELECT service, service_version FROM runs
+        WHERE run_id IN (SELECT (SELECT run_id FROM runs WHERE {_RELEASE} = name LIMIT 1) FROM hops)
+    """)
     return sorted(((service, version) for service, version in rows), key=lambda row: (row[0], row[1] or ""))
 
 

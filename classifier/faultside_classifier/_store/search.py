@@ -43,11 +43,23 @@ def terms_of(query: str) -> list[Term]:
 
 def matching(session: Session, terms: Sequence[Term]) -> tuple[str, str]:
     """A condition on `runs` that holds where all the terms occur, and its parameter."""
+    source, query = _matches(session, terms)
+    ours, theirs = ("run_id", "run_id") if session.dialect == "postgres" else ("words_id", "rowid")
+    return f"{ours} IN (SELECT {theirs} FROM {source})", query
+
+
+def count_matches(session: Session, terms: Sequence[Term]) -> int:
+    """Among all runs, which the index can tell by itself."""
+    source, query = _matches(session, terms)
+    return int(session.value(f"SELECT COUNT(*) FROM {source}", [query]))
+
+
+def _matches(session: Session, terms: Sequence[Term]) -> tuple[str, str]:
     if session.dialect == "postgres":
         phrases = (" <-> ".join(f"'{word}'" for word in term.words) + ":*" * term.open_ended for term in terms)
-        return "run_id IN (SELECT run_id FROM run_words WHERE words @@ CAST(? AS TSQUERY))", " & ".join(phrases)
+        return "run_words WHERE words @@ CAST(? AS TSQUERY)", " & ".join(phrases)
     phrases = (f'"{" ".join(term.words)}"' + "*" * term.open_ended for term in terms)
-    return "words_id IN (SELECT rowid FROM run_index WHERE run_index MATCH ?)", " ".join(phrases)
+    return "run_index WHERE run_index MATCH ?", " ".join(phrases)
 
 
 def words_of(verdict: Verdict) -> list[str]:

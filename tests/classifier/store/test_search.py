@@ -109,3 +109,12 @@ def test_so_is_one_in_postgres(postgres_url, monkeypatch):
             )
     with open_store(postgres_url) as store:
         assert found(store, "move_crate") == "a"
+
+
+def test_each_release_is_offered_once_however_alike_their_names(store):
+    pairs = [("a", None), ("a", "b"), ("a", "b c"), ("a b", None), ("a b", "c"), ("é", "1")]
+    with store.read() as session:
+        assert browse.releases(session) == []
+    put(store, [verdict(service=service, service_version=version) for service, version in pairs * 2], start=0)
+    with store.read() as session:
+        assert browse.releases(session) == pairs
