@@ -79,9 +79,12 @@ FORMS = {"genai": _GenAI, "window": lambda: _GenAI(window=100), "openinference":
 
 
 def long_run(turns: int, form: str = "genai", *, first_page: int = 0) -> Iterator[Span]:
-    """Its last tool raises, and the run dies of it: a run that is cut short anywhere loses its fault."""
+    """Its last tool raises, and the run dies of it: a run that is cut short anywhere loses its fault.
+
+    Runs are turns of one conversation, in the order of their first pages.
+    """
     trace_id, writer, resource, count = os.urandom(16).hex(), FORMS[form](), {"service.name": "coder"}, 1
-    start = 1_700_000_000 * 10**9
+    start = (1_700_000_000 + 10 * first_page) * 10**9
     crash = {"exception.type": "KeyError", "exception.message": "'path'"}
     failed = {"status_code": 2, "events": [Event("exception", start, crash)]}
 
@@ -106,6 +109,6 @@ def long_run(turns: int, form: str = "genai", *, first_page: int = 0) -> Iterato
             history += reply, {"role": "tool", "tool_call_id": call_id, "content": tool["tool.call.result"]}
         attributes = {f"gen_ai.{key}": value for key, value in tool.items()}
         yield span("execute_tool read_file", attributes, **(failed if turn == turns - 1 else {}))
-    agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "coder"}
+    agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "coder", "gen_ai.conversation.id": "work"}
     end = start + (count + 1) * 10**9
     yield Span(trace_id, f"{1:016x}", None, "invoke_agent coder", start, end, agent, resource=resource, **failed)

@@ -84,10 +84,11 @@ def deployment(*args, kafka=False):
         yield Deployment(*roles, postgres, database)
 
 
-def synthetic(spans, steps=STEPS, at_once=AT_ONCE):
+def synthetic(spans, steps=STEPS, at_once=AT_ONCE, turns=None):
     """Requests, and how many runs they hold."""
     rng, count = random.Random(1), spans // steps
-    runs = (workload.new_run(steps, rng) for _ in range(count))
+    alone = (workload.new_run(steps, rng) for _ in range(count))
+    runs = workload.conversations(count, turns, steps, rng) if turns else alone
     return list(workload.requests(workload.interleave(runs, at_once, rng))), count
 
 
@@ -188,9 +189,10 @@ def main():
 @click.option("--rate", type=float, help="Spans a second. By default, as fast as they are accepted.")
 @click.option("--kafka", is_flag=True, help="A collector and a classifier, on Kafka and PostgreSQL.")
 @click.option("--traces", type=click.Path(exists=True, path_type=Path), help="Replay the *.gz files in this folder.")
-def cost(spans, at_once, rate, kafka, traces):
+@click.option("--turns", type=int, help="Make the runs turns of conversations of this length.")
+def cost(spans, at_once, rate, kafka, traces, turns):
     """CPU to receive, store and classify a span, against only parsing it."""
-    bodies, runs = recorded(traces, spans) if traces else synthetic(spans, at_once=at_once)
+    bodies, runs = recorded(traces, spans) if traces else synthetic(spans, at_once=at_once, turns=turns)
     with deployment(*(["--idle", 10] if traces else []), kafka=kafka) as deployed:
         measure(deployed, *synthetic(1000))  # the first runs load code and compile patterns
         before = deployed.database_cpu()
@@ -201,7 +203,7 @@ def cost(spans, at_once, rate, kafka, traces):
         else:
             with deployed.store() as store:
                 click.echo(f"The store takes {store.size() / result.bytes:.2f}x the spans' size")
-    if not (kafka or traces or rate or at_once != AT_ONCE):
+    if not (kafka or traces or rate or turns or at_once != AT_ONCE):
         judge(f"{result.ratio:.1f}x parsing", "at most 8x", result.ratio <= 8)
 
 

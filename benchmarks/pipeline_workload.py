@@ -17,6 +17,7 @@ from faultside_collector._spans import Event, Span
 SPANS_A_REQUEST = 512  # the stock exporters' batch
 _TRACE = "ab" * 16
 _TOKEN = "RUNTOKEN"
+_CONVERSATION = "CONVERSATION"
 _WORDS = (
     "order parcel customer invoice address warehouse delivery payment item price stock carrier label weight note "
     "the a of for with from was is has will sent packed held moved paid due open early local second express"
@@ -48,12 +49,15 @@ def _chat(shown: str, reply: str, turn: int) -> dict[str, object]:
     }
 
 
-def agent_run(steps: int, seed: int = 0, *, service: str = "shop", crash: bool = False) -> list[Span]:
-    """With `crash`, the last tool raises."""
+def agent_run(
+    steps: int, seed: int = 0, *, service: str = "shop", crash: bool = False, place: int | None = None
+) -> list[Span]:
+    """With `crash`, the last tool raises. With `place`, it is that turn of a conversation."""
     rng, spans = random.Random(seed), []
 
     def add(name: str, attributes: dict[str, object]) -> None:
-        start = 1_700_000_000 * 10**9 + len(spans) * 10**9
+        start = (1_700_000_000 + (place or 0) * 2 * steps + len(spans)) * 10**9
+        attributes |= {} if place is None else {"gen_ai.conversation.id": _CONVERSATION}
         ids = _TRACE, f"{len(spans) + 2:016x}", f"{1:016x}"
         spans.append(Span(*ids, name, start, start + 9 * 10**8, attributes, resource={"service.name": service}))
 
@@ -83,8 +87,8 @@ def agent_run(steps: int, seed: int = 0, *, service: str = "shop", crash: bool =
 
 
 @cache
-def _template(steps: int, variant: int, service: str, crash: bool) -> list[RawSpan]:
-    spans = read_protobuf(encode_protobuf(agent_run(steps, variant, service=service, crash=crash))).spans
+def _template(steps: int, variant: int, service: str, crash: bool, place: int | None = None) -> list[RawSpan]:
+    spans = read_protobuf(encode_protobuf(agent_run(steps, variant, service=service, crash=crash, place=place))).spans
     return [replace(span, origin=_shared(spans[0].origin)) for span in spans]
 
 
@@ -103,6 +107,15 @@ def copy_of(template: list[RawSpan]) -> Iterator[RawSpan]:
 def new_run(steps: int, rng: random.Random, *, service: str = "shop", crash: bool | None = None) -> Iterator[RawSpan]:
     """Unless told, one run in ten has a tool that raises."""
     return copy_of(_template(steps, rng.randrange(3), service, rng.random() < 0.1 if crash is None else crash))
+
+
+def conversations(runs: int, turns: int, steps: int, rng: random.Random) -> Iterator[Iterator[RawSpan]]:
+    """The first turn of each, then the second, and so on."""
+    names = [os.urandom(len(_CONVERSATION) // 2).hex().encode() for _ in range(max(1, runs // turns))]
+    for number in range(runs):
+        place, which = divmod(number, len(names))
+        spans = copy_of(_template(steps, rng.randrange(3), "shop", rng.random() < 0.1, place))
+        yield iter([replace(span, data=span.data.replace(_CONVERSATION.encode(), names[which])) for span in spans])
 
 
 def heavy_run(spans: int, size: int) -> Iterator[RawSpan]:

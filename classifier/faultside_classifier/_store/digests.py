@@ -1,49 +1,58 @@
 """Digests, the queries that verdicts made of them, and which verdicts are out of date for that."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from faultside_classifier._core.facts.forms import fingerprint
 from faultside_classifier._core.facts.past import Digest, Query
 from faultside_classifier._core.verdict import Verdict
-from faultside_classifier._store.base import Session
+from faultside_classifier._store.base import Row, Session
+from faultside_classifier._store.traces import Trace
 
 _MAX_REVISED = 64
 """For each subject of a late run: how many of the runs that asked about it are looked at again, nearest first."""
 
 
+Asked = Mapping[Query, str]
+"""The queries that a verdict made, each with a hash of its answer."""
+
+
 class Recalls:
-    """Answers one run's queries from the store, and keeps what it answered."""
+    """Answers one run's queries from the store, and notes what it answered."""
 
     def __init__(self, session: Session, run_id: str) -> None:
         self._session = session
         self._run_id = run_id
-        self.answers: dict[Query, list[Digest]] = {}
+        self._answers: dict[Query, list[Digest]] = {}
+        self.asked: dict[Query, str] = {}
 
     def __call__(self, query: Query) -> Sequence[Digest]:
-        if query not in self.answers:
-            self.answers[query] = _answer(self._session, self._run_id, query)
-        return self.answers[query]
+        if query not in self._answers:
+            rows = _answer(self._session, self._run_id, query)
+            self._answers[query] = [Digest(other, query.subject, at, json.loads(data)) for other, at, data in rows]
+            self.asked[query] = _hash(rows)
+        return self._answers[query]
 
 
-def recall_for(session: Session, run_id: str) -> Recalls:
-    return Recalls(session, run_id)
-
-
-def _answer(session: Session, run_id: str, query: Query) -> list[Digest]:
-    rows = session.rows(
+def _answer(session: Session, run_id: str, query: Query) -> list[Row]:
+    return session.rows(
         "SELECT run_id, at, data FROM digests WHERE subject = ? AND at >= ? AND at < ? AND run_id <> ?"
         " ORDER BY at DESC, run_id DESC LIMIT ?",
         [query.subject, query.since, query.until, run_id, query.limit],
     )
-    return [Digest(other, query.subject, at, json.loads(data)) for other, at, data in rows]
 
 
-def _hash(answer: Iterable[Digest]) -> str:
-    return fingerprint(*(f"{each.run_id} {json.dumps(each.data)}" for each in answer))
+def _hash(answer: Iterable[Row]) -> str:
+    return fingerprint(*(f"{run_id} {data}" for run_id, _, data in answer))
 
 
-def put_digests(session: Session, run_id: str, digests: Sequence[Digest], part: int, *, replacing: bool) -> None:
+def still_hold(session: Session, run_id: str, asked: Asked) -> bool:
+    return all(_hash(_answer(session, run_id, query)) == answer for query, answer in asked.items())
+
+
+def put_digests(session: Session, trace: Trace, digests: Sequence[Digest], part: int) -> None:
+    """Updates the trace, which the caller then saves."""
+    run_id, replacing, trace.digested = trace.id, trace.digested, bool(digests)
     if replacing:  # a verdict may rest on a digest that this run no longer leaves
         mark_unsettled(session, _askers(session, run_id), part)
         session.execute("DELETE FROM digests WHERE run_id = ?", [run_id])
@@ -54,14 +63,14 @@ def put_digests(session: Session, run_id: str, digests: Sequence[Digest], part: 
     )
 
 
-def put_recalls(session: Session, run_id: str, recalls: Recalls, *, replacing: bool) -> None:
+def put_recalls(session: Session, run_id: str, asked: Asked, *, replacing: bool) -> None:
     if replacing:
         session.execute("DELETE FROM recalls WHERE run_id = ?", [run_id])
     session.many(
         "INSERT INTO recalls (run_id, place, subject, since, until, most, answer) VALUES (?, ?, ?, ?, ?, ?, ?)",
         (
-            (run_id, place, query.subject, query.since, query.until, query.limit, _hash(answer))
-            for place, (query, answer) in enumerate(recalls.answers.items())
+            (run_id, place, query.subject, query.since, query.until, query.limit, answer)
+            for place, (query, answer) in enumerate(asked.items())
         ),
     )
 
@@ -73,15 +82,13 @@ def _askers(session: Session, run_id: str) -> set[str]:
         " (SELECT 1 FROM recalls r WHERE r.subject = d.subject AND r.until > d.at AND r.run_id <> d.run_id)"
     )
     nearest = "SELECT run_id FROM recalls WHERE subject = ? AND until > ? AND since <= ? ORDER BY until LIMIT ?"
-    asked = session.rows(sql, [run_id])
-    return {row[0] for subject, at in asked for row in session.rows(nearest, [subject, at, at, _MAX_REVISED])} - {
-        run_id
-    }
+    found = (session.rows(nearest, [subject, at, at, _MAX_REVISED]) for subject, at in session.rows(sql, [run_id]))
+    return {asker for rows in found for (asker,) in rows if asker != run_id}
 
 
 def is_outdated(session: Session, run_id: str) -> bool:
     asked = session.rows("SELECT subject, since, until, most, answer FROM recalls WHERE run_id = ?", [run_id])
-    return any(_hash(_answer(session, run_id, Query(*query))) != answer for *query, answer in asked)
+    return not still_hold(session, run_id, {Query(*query): answer for *query, answer in asked})
 
 
 def outdated_by(session: Session, run_id: str) -> list[str]:

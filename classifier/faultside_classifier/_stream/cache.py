@@ -10,7 +10,7 @@ from faultside_classifier._store import Session
 from faultside_classifier._store.spans import PINNED, Reading, load_steps
 from faultside_classifier._store.traces import Trace
 from faultside_classifier._stream.conclusion import Conclusion
-from faultside_collector._steps import ConstraintStep, HandoffStep, MemoryStep, ModelStep, Status, Step
+from faultside_collector._steps import ConstraintStep, ModelStep, Status, Step
 
 _MAX_PINNED_AGENTS = 16
 _MAX_PINNED = 64
@@ -33,7 +33,6 @@ class Steps:
         "awaited",
         "cost_usd",
         "finished",
-        "linked",
         "outdated",
         "pinned",
         "reading",
@@ -47,8 +46,6 @@ class Steps:
         """Parents that have not arrived."""
         self.pinned: list[Step] = []
         self.reading = Reading()
-        self.linked = False
-        """It has a conversation, a memory key or a job, so other runs may have a say in its verdict."""
         self.outdated = False
         """Log records came too late to be joined to their step. That will do for a live look, but not for a verdict."""
         self.cost_usd: float | None = None
@@ -72,7 +69,6 @@ class Steps:
         self.running.pop(step.id, None)
         self.finished[step.id] = step
         self.awaited.discard(step.id)
-        self.linked |= bool(step.conversation_id) or isinstance(step, MemoryStep | HandoffStep)
         if step.parent_id is not None and step.parent_id not in self.finished:
             self.awaited.add(step.parent_id)
         if step.id in self._paid_within:
@@ -143,7 +139,9 @@ class StepCache:
 
 
 def _draft_size(trace: Trace, draft: Conclusion) -> int:
-    return _BYTES_PER_FINDING * (1 + len(draft.verdict.findings)) + _BYTES_PER_STEP // 4 * trace.spans
+    return (
+        _BYTES_PER_FINDING * (1 + len(draft.verdict.findings) + len(draft.digests)) + _BYTES_PER_STEP // 4 * trace.spans
+    )
 
 
 def _size(trace: Trace) -> int:

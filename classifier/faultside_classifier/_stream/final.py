@@ -65,18 +65,23 @@ def store_finals(session: Session, finals: Sequence[Final], results: Results) ->
     results.feedback += feedback.settle(session, [final.trace.id for final in finals], results.now)
 
 
-def store_digests(session: Session, final: Final, *, closing: bool = True) -> None:
+def store_digests(session: Session, final: Final) -> None:
     """At once, so that a turn which closes in the same transaction finds them."""
-    trace, conclusion = final.trace, final.conclusion
-    left = [*conclusion.digests, *conclusion.failure] if closing else conclusion.digests
-    if left or trace.digested:
-        digests.put_digests(session, trace.id, left, final.home, replacing=trace.digested)
-        trace.digested = bool(left)
+    conclusion = final.conclusion
+    if not conclusion.shared or conclusion.failure:
+        digests.put_digests(session, final.trace, [*conclusion.digests, *conclusion.failure], final.home)
+
+
+def share_draft(session: Session, trace: Trace, draft: Conclusion) -> None:
+    """Lets the next turns see a run ahead of its close. One that has closed before keeps its digests until then."""
+    if not (draft.shared or trace.closes):
+        digests.put_digests(session, trace, draft.digests, trace.part)
+        draft.shared = True
 
 
 def _keep_recalls(session: Session, final: Final) -> None:
     trace, conclusion = final.trace, final.conclusion
-    if conclusion.recalls:
+    if conclusion.recalls is not None:
         digests.put_recalls(session, trace.id, conclusion.recalls, replacing=bool(trace.closes))
     if conclusion.recalls or conclusion.digests:
         digests.mark_unsettled(session, [trace.id], final.home)

@@ -11,6 +11,7 @@ from faultside_classifier._store.spans import assemble_stored, load_steps
 from faultside_classifier._store.traces import Trace
 from faultside_classifier._stream.cache import StepCache, Steps
 from faultside_classifier._stream.conclusion import conclude, release
+from faultside_classifier._stream.final import share_draft
 from faultside_classifier._stream.limits import Limits
 from faultside_classifier._stream.results import Results
 from faultside_collector._steps import Step
@@ -31,16 +32,9 @@ class Update:
 def can_draft(trace: Trace, steps: Steps | None) -> bool:
     """A run that seems whole gets its final verdict now, to be kept for the close: one pass then serves both.
 
-    It must have doubled since the last draft, or a trickle of spans after the root would each cost a whole pass. A run
-    that others have a say in gets no draft, since they may yet close before it.
+    It must have doubled since the last draft, or a trickle of spans after the root would each cost a whole pass.
     """
-    if (
-        steps is None
-        or steps.outdated
-        or steps.linked
-        or not (trace.is_open and trace.has_root)
-        or trace.spans < 2 * trace.drafted_at
-    ):
+    if steps is None or steps.outdated or not (trace.is_open and trace.has_root) or trace.spans < 2 * trace.drafted_at:
         return False
     return not steps.lack_something(trace.expected)
 
@@ -63,7 +57,7 @@ def examine(
     seen: Verdict | None
     try:
         if steps and can_draft(trace, steps):
-            seen = _from_draft(classifier, trace, steps, cache)
+            seen = _from_draft(session, classifier, trace, steps, cache)
             new = _new_findings(session, trace, seen, limits)
             if not new and (trace.listed or behind):
                 return None
@@ -87,15 +81,18 @@ def examine(
         return None  # if it fails at the close as well, it is set aside then
 
 
-def _from_draft(classifier: Classifier, trace: Trace, steps: Steps, cache: StepCache) -> Verdict:
+def _from_draft(session: Session, classifier: Classifier, trace: Trace, steps: Steps, cache: StepCache) -> Verdict:
     trace.drafted_at = trace.spans
-    draft = conclude(classifier, trace, steps.all())
+    draft = conclude(classifier, trace, steps.all(), session)
+    share_draft(session, trace, draft)
     cache.put(trace, draft)
     verdict = draft.verdict
     if not verdict.findings:
         return verdict
     live = {detector.name for detector in classifier.detectors if detector.live}
-    return replace(verdict, findings=[replace(each, role=None) for each in verdict.findings if each.detector in live])
+    # What rests on other runs waits for the close, since more of them may come first.
+    own = (each for each in verdict.findings if each.detector in live and each.origin_run_id is None)
+    return replace(verdict, findings=[replace(each, role=None) for each in own])
 
 
 def _from_window(classifier: Classifier, trace: Trace, window: Iterable[Step]) -> Verdict | None:

@@ -166,7 +166,7 @@ class Transaction:
         session, results = self._session, self._results
         if error := self._failing.lasting_error(trace):
             closed = final.give_up(session, trace, trace.closes, results, error)
-        elif (draft := self._runs.cache.draft(trace)) and draft.muted is self._classifier.muted:
+        elif (draft := self._runs.cache.draft(trace)) and draft.stands(self._classifier, session):
             closed = final.attempt(session, trace, lambda: draft, trace.closes, results)
         else:
             steps = self._runs.cache.get(trace)
@@ -177,10 +177,11 @@ class Transaction:
                 return None
             work = partial(conclude, self._classifier, trace, steps.all(), session)
             closed = final.attempt(session, trace, work, trace.closes, results)
-        waits = reason in ("grace", "complete") and self._waits_for_others(closed, reason)
-        final.store_digests(session, closed, closing=not waits)
-        if waits:
+        if reason in ("grace", "complete") and self._waits_for_others(closed, reason):
+            final.share_draft(session, trace, closed.conclusion)
+            self._runs.cache.put(trace, closed.conclusion)
             return None
+        final.store_digests(session, closed)
         self._runs.forget(trace.id)
         results.closings[reason] += 1
         return closed

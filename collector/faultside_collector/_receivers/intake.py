@@ -36,7 +36,7 @@ _IGNORED = "faultside keeps only GenAI events: content and exceptions that name 
 
 
 class Destination(Protocol):
-    def append(self, spans: Sequence[RawSpan]) -> int:
+    def append(self, spans: Sequence[RawSpan]) -> None:
         """As `SpanLog.append`."""
 
 

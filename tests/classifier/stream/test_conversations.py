@@ -58,6 +58,21 @@ def test_a_turn_waits_for_an_earlier_one_that_is_still_open(pipeline):
     assert (stored(pipeline, harmed).fault_side, stored(pipeline, harmed).revision) == ("harness", 0)
 
 
+def test_a_turn_that_waits_is_not_classified_again_while_nothing_changes(pipeline, monkeypatch):
+    first, slow, last = turns_of("approval_replayed")
+    pipeline.send(*first, *(span for span in slow if span.parent_id))
+    judged, verdict = [], pipeline.classifier.verdict
+    monkeypatch.setattr(
+        pipeline.classifier, "verdict", lambda run, recall: judged.append(run.id) or verdict(run, recall)
+    )
+    pipeline.send(*last)
+    pipeline.wait(12)
+    assert stored(pipeline, last).outcome == "running"
+    pipeline.wait(30)
+    assert stored(pipeline, last).outcome != "running"
+    assert judged.count(last[0].trace_id) == 1
+
+
 def test_a_job_is_given_until_the_run_is_idle_to_start(pipeline):
     [started, _], [never, _] = turns_of("background_job"), turns_of("job_never_runs")
     pipeline.send(*started)
