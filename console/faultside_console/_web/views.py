@@ -11,7 +11,7 @@ from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._core.wording import excerpt, listed
 from faultside_classifier._repair.flaws.records import Flaw
 from faultside_classifier._store import Session, browse
-from faultside_classifier._store.digests import recall_for
+from faultside_classifier._store.digests import Recalls
 from faultside_classifier._store.feedback import detector_precision
 from faultside_classifier._store.flaws import find_flaws
 from faultside_classifier._store.runs import get_verdict
@@ -234,7 +234,7 @@ def verdict_of(session: Session, run_id: str) -> Verdict:
 def run_detail(session: Session, run_id: str) -> RunDetail:
     verdict = verdict_of(session, run_id)
     if run := load_run(session, verdict.run_id):
-        remember(run, recall_for(session, run.id))
+        remember(run, Recalls(session, run.id))
     return describe(verdict, run)
 
 
