@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -164,3 +165,14 @@ def test_other_files_are_refused(tmp_path):
     for name, message in (("notes", "not a database"), ("other", "not a span log"), ("notes/log", "Cannot open")):
         with pytest.raises(LogError, match=message):
             SqliteLog(tmp_path / name)
+
+
+@pytest.mark.parametrize("dump", sorted(Path(__file__).with_name("logs").glob("*.sql")), ids=lambda path: path.stem)
+def test_a_log_from_each_release_keeps_its_backlog_its_identity_and_its_offsets(path, dump):
+    path.parent.mkdir()
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.executescript(dump.read_text())
+    with opened(path) as log, Follower(log, {0: 2}) as follower:
+        log.append(raw(span(1, 4, tool="search")))
+        assert follower.catch_up() == [span(1, number, tool="search") for number in (2, 3, 4)]
+        assert (log.identity in dump.read_text(), follower.cursors, follower.skipped) == (True, {0: 5}, 0)
