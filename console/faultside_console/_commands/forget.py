@@ -1,5 +1,6 @@
 """`faultside forget`"""
 
+import shlex
 import sys
 from collections import Counter
 from pathlib import Path
@@ -47,6 +48,7 @@ def command(
     with open_chosen(data, database) as store, store.read() as session:
         found, place = runs_of(session, subjects), safe(store.name)
         services = Counter(name for (name,) in session.rows_in("SELECT service FROM runs WHERE run_id IN ({})", found))
+        drew_on = {row[0] for row in session.rows_in("SELECT run_id FROM runs WHERE origin_run_id IN ({})", found)}
     if not yes:
         whose = listed([f"{count:,} of {safe(name, 60)}" for name, count in services.most_common()])
         echo(f"This erases {counted(len(found), 'run')} from {place}{whose and f' ({whose})'}, for good.", err=True)
@@ -65,3 +67,7 @@ def command(
     elsewhere = "PostgreSQL's files until they are vacuumed, " if database else ""
     said.append(f"Copies stay in {elsewhere}backups, a Kafka topic until it expires, and notifications already sent.")
     echo("\n".join(paragraph(" ".join(said))))
+    if others := sorted(drew_on - found):
+        # Such as one that was shown this user's history by mistake.
+        echo("These runs drew on what was erased, and their own spans may still hold it. To erase them too, add:")
+        echo("\n".join(f"  --run {shlex.quote(safe(run_id, 200))}" for run_id in others))

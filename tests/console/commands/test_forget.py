@@ -6,7 +6,7 @@ from faultside_console._cli import main
 from faultside_console._server import Server, ServerOptions
 from tests.support.flawed import client, healthy, post, swallowed, verdicts
 from tests.support.server import wait_for
-from tests.support.verdicts import put, verdict
+from tests.support.verdicts import cause, put, verdict
 
 SECRET, USER = "xylophonist", "user-quokka"
 
@@ -76,3 +76,12 @@ def test_nothing_is_erased_without_an_exact_id_and_a_yes(tmp_path, arguments, st
     assert (result.exit_code, message in result.output) == (status, True)
     with open_store(tmp_path) as store, store.read() as session:
         assert session.value("SELECT COUNT(*) FROM runs") == 1
+
+
+def test_the_runs_that_a_users_data_leaked_into_are_named(tmp_path):
+    own = verdict(user_id=USER)
+    later, leak = (verdict(cause(origin_run_id=own.run_id), user_id=user) for user in (USER, "bo"))
+    with open_store(tmp_path) as store:
+        put(store, [own, later, leak, verdict(cause())], start=0)
+    said = forget(tmp_path, "--user", USER, "--yes").stdout
+    assert said.partition("To erase them too, add:")[2].split() == ["--run", leak.run_id]
