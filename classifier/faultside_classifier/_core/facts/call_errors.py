@@ -216,7 +216,7 @@ def _never_ran(call: Call, run: Run, shown: str) -> CallError | None:
         return CallError(Kind.UNROUTABLE if offered(call) else Kind.UNKNOWN_TOOL, said)
     refused = call.failed or reports_error(shown) is not None
     # A call with no span may be to a tool that is not instrumented, or its span may have been lost.
-    unrun = not run.partial and (call.reader is None or _runs_traced_tools(run))
+    unrun = not run.partial and (call.reader is None or runs_traced_tools(run))
     if offered(call) is False and (
         refused or not (run.partial or shown) or _NO_SUCH_TOOL.fullmatch(f"{shown[:80]}: §")
     ):
@@ -235,7 +235,7 @@ def _may_be_quoted(result: str) -> bool:
 
 
 @once_per_run
-def _runs_traced_tools(run: Run) -> bool:
+def runs_traced_tools(run: Run) -> bool:
     return any(call.executions and not call.executions[0].native for call in run.calls)
 
 

@@ -19,7 +19,8 @@ _STATUSES = _SPELLED_NULL | frozenset(
 _STAND_IN = re.compile(
     r"<[\w.<> ]{1,120} (?:object |at )[^<>]{0,120}0x[0-9a-fA-F]{2,16}>|(?:\[object \w{1,40}\],?){1,50}|undefined"
     r"|<(?:coroutine|generator|function|bound method|class|Future|Task|\w{0,20}Response)\b.{0,200}>"
-    r"|[\w.$]{1,120}@[0-9a-f]{6,8}|Promise \{ <pending> \}|\$?\{\{? ?[A-Za-z_][\w.]{0,40} ?\}\}?|%s"
+    r"|[\w.$]{1,120}@[0-9a-f]{6,8}|[\w.]{1,120}`\d\[[\w.,]{1,200}\]|Promise \{ <pending> \}"
+    r"|\$?\{\{? ?[A-Za-z_][\w.]{0,40} ?\}\}?|%s"
 )
 _MASK = re.compile(r"\[[^\[\]{}\",]{3,80}\]|<[^<>/]{3,80}>|\*{3}|[xX#•█]{4}|REDACTED")
 _PLACE = re.compile(r"\w://\w|[\w/]\w\.[a-z]{2,4}(?:$|[\s\"'`)]|\.$)", re.I)

@@ -53,5 +53,5 @@ def history_garbled(run: Run) -> Iterator[Hit]:
 @only(with_faults)
 @detector("context.foreign_content", on=Run, stability="stable", confidence=0.9, needs=["content", "prompts"])
 def foreign_history(run: Run) -> Iterator[Hit]:
-    """The history holds a call that this run never made, or a turn from another conversation."""
-    return (entry.hit() for entry in faults(run, "history", fate="foreign"))
+    """The history holds messages from another run or conversation, or another run's call is carried out here."""
+    return (entry.hit() for entry in faults(run, "history", "call", fate="foreign"))

@@ -6,7 +6,7 @@ from faultside_classifier._core.detector import Hit, detector, only
 from faultside_classifier._core.facts.call_errors import described, written
 from faultside_classifier._core.facts.effects import may_write
 from faultside_classifier._core.facts.ledger import faults, with_faults
-from faultside_classifier._core.facts.ledger.calls import created
+from faultside_classifier._core.facts.ledger.executions import created
 from faultside_classifier._core.facts.recovery import succeeded
 from faultside_classifier._core.prose.effects import writes
 from faultside_collector._runs import Call, Run

@@ -11,8 +11,10 @@ from faultside_classifier._core.facts.ledger import (
     answers,
     approvals,
     calls,
+    executions,
     handoffs,
     history,
+    intrusions,
     prompts,
     reads,
     results,
@@ -29,7 +31,22 @@ from faultside_collector._steps import HandoffStep
 
 __all__ = ["Entry", "declare", "declared_as", "digests", "faults", "ledger", "with_faults"]
 
-_ACCOUNTS = (prompts, calls, upstreams, results, history, summaries, reads, stored, handoffs, approvals, answers, turns)
+_ACCOUNTS = (
+    prompts,
+    calls,
+    executions,
+    upstreams,
+    results,
+    history,
+    intrusions,
+    summaries,
+    reads,
+    stored,
+    handoffs,
+    approvals,
+    answers,
+    turns,
+)
 _DECLARED_AS: dict[Item, str] = {"upstream": "result", "summary": "history"}
 
 

@@ -1,22 +1,25 @@
 """The end of an agent's loop: was the model still owed a turn, and is the output what it said last?"""
 
+import re
 from collections.abc import Iterator
 
-from faultside_classifier._core.facts.call_errors import call_errors, written
+from faultside_classifier._core.facts.call_errors import call_errors, runs_traced_tools, written
 from faultside_classifier._core.facts.endings import ending
 from faultside_classifier._core.facts.forms import decoded, is_hollow, tokens_of
-from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, Change, compare, figures, is_within
+from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, Change, compare, is_within
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.ledger.history import outline
+from faultside_classifier._core.facts.past import conversation_of
 from faultside_classifier._core.facts.prompts import is_self_contained
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.schemas import argument_fault
 from faultside_collector._runs import Agent, Call, Run, Turn
-from faultside_collector._steps import AgentStep, Content, Status, VerifierStep
+from faultside_collector._steps import AgentStep, Content, Status, Step, VerifierStep
 from faultside_collector._values import identity
 
 _MAX_REPLIES = 8
 _OPENING = 24
+_VALUE = re.compile(r"\d[\d .,:/-]{1,30}\d")
 
 
 def account(run: Run) -> Iterator[Entry]:
@@ -60,7 +63,10 @@ def _owed_a_turn(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
         # A harness may coerce a type, and then has nothing to send back.
         refused = fault is not None and "is not of type" not in fault
         ran_before = any(c.name == call.name and c.executions and c.reader for c in agent.calls[: call.position])
-        owed = refused or (ran_before and call.delegate is None)
+        # A pause for a person needs a conversation to go on in, and says more than the model did.
+        taken_as_final = output.whole is not None and output.whole == _said(last).text
+        cut_off = taken_as_final and runs_traced_tools(run) and conversation_of(run) is None
+        owed = refused or ((ran_before or cut_off) and call.delegate is None)
     if owed:
         entry.fate, entry.arrived = "lost", output if output.text is not None else NOTHING
         entry.summary = f"{agent.name}'s loop ended after a call to {call.name}, with the model still owed a turn"
@@ -152,9 +158,10 @@ def _stands_for(entry: Entry, agent: Agent, last: Turn, run: Run) -> Change | No
         return None
     sources = [outline(messages), _said(last), *(each.output for each in run.steps if each is not step)]
     known = " ".join(content.text or "" for content in sources).casefold()
-    strange = {word for word in figures(tokens_of(output)) if len(word) > 2 and word not in known}
+    strange = {value for value in _VALUE.findall(output.casefold()) if value not in known}
+    reworked = any(each.start_ns >= last.step.end_ns for each in run.steps if type(each) is not Step)
     # A refusal or a notice is short, and has at most a number to ring.
-    return ("foreign", "another") if len(strange) >= 2 and len(output) > 120 else None
+    return ("foreign", "another") if not reworked and (len(strange) >= 2 or len(output) > 400) else None
 
 
 def _is_by_design(entry: Entry, step: AgentStep, last: Turn) -> bool:

@@ -1,23 +1,24 @@
-"""A call on its way out: did what the model asked for run, once, with the arguments that it gave?"""
+"""A call on its way out: did what the model asked for run, with the arguments that it gave?"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from faultside_classifier._core.detector import Quote
-from faultside_classifier._core.facts.call_errors import Kind, call_errors, described, exchange, written
+from faultside_classifier._core.facts.call_errors import Kind, call_errors, written
 from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.endings import died, reported_failure
-from faultside_classifier._core.facts.forms import decoded, has_mask, is_prose, is_stand_in, steady, tokens_of
-from faultside_classifier._core.facts.ledger.comparing import INTACT, REWRITTEN, UNSEEN, Change, figures, is_within
+from faultside_classifier._core.facts.forms import decoded, has_mask, is_prose, is_stand_in, tokens_of
+from faultside_classifier._core.facts.ledger.comparing import INTACT, REWRITTEN, UNSEEN, Change, is_within
 from faultside_classifier._core.facts.ledger.entries import Entry
+from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.recovery import following, later_success, retried
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.schemas import argument_fault, schema_of
-from faultside_classifier._core.facts.values import is_identifier, shape_of
+from faultside_classifier._core.facts.values import is_identifier
 from faultside_collector._runs import Call, Run
-from faultside_collector._steps import Content, RemoteStep, Status, ToolStep
-from faultside_collector._values import identity, leaves, parse_json, plain
+from faultside_collector._steps import Content, ToolStep
+from faultside_collector._values import identity, parse_json
 
 _MAX_SIBLINGS = 16
 _MAX_DEPTH = 8
@@ -32,29 +33,28 @@ _SEVERITY = ("intact", "edited", "replaced", "lost")
 def account(run: Run) -> Iterator[Entry]:
     for call in run.calls:
         if call.request and call.executions:
-            yield _wrong_tool(call) or _arguments(call, call.executions[0], run)
-        if len(call.executions) > 1:
-            yield from _ran_twice(call, run)
-        elif len(call.remotes) > 1:
-            yield from _created_twice(call)
+            yield _wrong_tool(call, run) or _arguments(call, call.executions[0], run)
         if call in call_errors(run) and call.request:
             yield from _merged(call, run)
             yield from _said_to_be_missing(call, run)
 
 
-def _wrong_tool(call: Call) -> Entry | None:
+def _wrong_tool(call: Call, run: Run) -> Entry | None:
     """A function may go by another name than its tool, but not by that of another tool."""
     step = call.executions[0]
-    if (
-        step.name == call.name
-        or call.through
-        or not call.turn
-        or not {step.name, call.name} <= set(call.turn.step.tools or ())
-    ):
+    if step.name == call.name or call.through or call.turn is None:
+        return None
+    offered = call.turn.step.tools or {}
+    if not (call.name in offered and step.name in offered) and step.name not in _names_called(run):
         return None
     summary = f"The model called {call.name}, and {step.name} ran"
     evidence: list[Quote] = [(call.turn.step, written(call)), (step, f"{step.name}({step.input.text or ''})")]
     return Entry("arguments", "misrouted", "tool", step, call.name, summary=summary, evidence=evidence)
+
+
+@once_per_run
+def _names_called(run: Run) -> set[str]:
+    return {call.name for call in run.calls if call.request}
 
 
 def _said_to_be_missing(call: Call, run: Run) -> Iterator[Entry]:
@@ -84,14 +84,11 @@ def _arguments(call: Call, step: ToolStep, run: Run) -> Entry:
     # Without an id, the execution was matched to its request by a guess.
     guessed = not step.call_id and any(other.name == call.name for other in siblings)
     own = identity(asked)
-    earlier = [
-        c for c in call.agent.calls[max(0, call.position - _MAX_SIBLINGS) : call.position] if c.name == call.name
-    ]
-    others = siblings if step.call_id else []
-    # A value that is clamped or tidied may come out as one that was asked for before, but keeps a trace of itself.
-    if not guessed and figures(tokens_of(asked.text or "")) - set(tokens_of(ran.text or "")) and _names_a_record(asked):
-        others = [*others, *earlier]
-    if identity(ran) not in (None, own) and any(identity(o.arguments) == identity(ran) for o in others):
+    if (
+        step.call_id
+        and identity(ran) not in (None, own)
+        and any(identity(o.arguments) == identity(ran) for o in siblings)
+    ):
         entry.fate, entry.summary = "misrouted", f"{call.name} ran with the arguments of another call"
     elif asked.whole is None or ran.whole is None or guessed:
         entry.fate = "unseen"
@@ -102,6 +99,9 @@ def _arguments(call: Call, step: ToolStep, run: Run) -> Entry:
             return entry
         given = "without it" if after is _ABSENT else f"with {name}={after!r}"
         entry.summary = f"The model called {call.name} with {name}={before!r}, and it ran {given}"
+        # A number that is clamped may well come out as one that was asked for before.
+        if entry.how == "rewritten" and isinstance(before, str | list) and _ran_before_with(call, ran):
+            entry.fate, entry.how = "misrouted", "earlier"
         _weigh(entry, call, after, run)
     # A call that runs in a later invocation of the agent was held for a person, who may edit it.
     if run.agent_of[step.id] is not call.agent and entry.fate != "edited":
@@ -112,8 +112,9 @@ def _arguments(call: Call, step: ToolStep, run: Run) -> Entry:
     return entry
 
 
-def _names_a_record(arguments: Content) -> bool:
-    return any(isinstance(value, str) and is_identifier(value) for value in leaves(arguments.text))
+def _ran_before_with(call: Call, ran: Content) -> bool:
+    earlier = call.agent.calls[max(0, call.position - _MAX_SIBLINGS) : call.position]
+    return any(other.name == call.name and identity(other.arguments) == identity(ran) for other in earlier)
 
 
 def _ran_as_asked_later(call: Call, run: Run) -> bool:
@@ -255,71 +256,3 @@ def _is_joined(name: str, offered: Sequence[str]) -> bool:
         if any(name[start:end] in offered for start in reached):
             reached.add(end)
     return bool(name) and len(name) in reached
-
-
-def created(remotes: Sequence[RemoteStep], step: ToolStep) -> RemoteStep | None:
-    """The request by which one execution changed something. PUT and DELETE are safe to repeat."""
-    during = (remote for remote in remotes if step.start_ns <= remote.start_ns <= step.end_ns)
-    return next((r for r in during if r.method in ("POST", "PATCH", "INSERT") and not r.failed), None)
-
-
-def _ran_twice(call: Call, run: Run) -> Iterator[Entry]:
-    first = call.executions[0]
-    runs = sum(step.stopped_by is None and step.status is not Status.INTERRUPTED for step in call.executions)
-    if runs < 2:
-        return
-    # With no id to tie them to the request, runs on different arguments are code spreading it over several targets.
-    spread = {identity(step.input) for step in call.executions if step.call_id is None} - {None}
-    if first.idempotent or is_write(call) is False or len(spread) == len(call.executions):
-        return
-    effects: list[Quote] = []
-    for step in call.executions[:10]:
-        if remote := created(call.remotes, step):
-            effects.append((remote, f"{exchange(remote)} {step.output.text or ''}"))
-        elif step.status is Status.OK and (step.irreversible or not call.remotes):
-            effects.append((step, step.output.text or "It ran to its end."))
-        elif step.status is Status.TIMEOUT and step.irreversible and "Connect" not in described(step.error):
-            effects.append((step, f"{described(step.error)}. It may have gone through."))
-    error = call_errors(run).get(call)
-    in_vain = all(step.failed for step in call.executions) and error is not None and error.kind is not Kind.SERVICE
-    if len(effects) < 2 and not in_vain:
-        return
-    # From a service, the same answer twice is how an idempotency key looks, and a list is how a query does.
-    answers = {steady(step.output.text or "") or identity(step.output) for step in call.executions if not step.failed}
-    alike = len(answers) == 1 and None not in answers and not first.irreversible and bool(call.remotes)
-    alike |= bool(call.remotes) and all("[" in (step.output.text or "")[:200] for step in call.executions)
-    yield Entry(
-        "call",
-        "duplicated",
-        "executed",
-        call.executions[1],
-        call.name,
-        summary=f"The model called {call.name} once, and it ran {runs} times",
-        evidence=effects or [(step, described(step.error)) for step in call.executions],
-        put_right=alike and not is_write(call) if len(effects) > 1 else not first.irreversible,
-        explains=call.executions,
-    )
-
-
-def _created_twice(call: Call) -> Iterator[Entry]:
-    """One thing was asked for and one is reported, yet the same request created two."""
-    answered = [remote for remote in call.remotes if not remote.failed]
-    step = call.execution
-    if len(answered) != 2 or step is None or step.idempotent or answered[0].url != answered[1].url:
-        return
-    made = all(r.method == "POST" and (r.code == 201 or (step.irreversible and r.protocol == "http")) for r in answered)
-    if (
-        made
-        and "[" not in (call.arguments.whole or "[") + (step.output.text or "")
-        and not _names_two(call, step.output)
-    ):
-        quotes = [(remote, exchange(remote)) for remote in answered]
-        summary = f"One call to {call.name} created two things at one URL"
-        yield Entry("call", "duplicated", "requested", call.step, call.name, summary=summary, evidence=quotes)
-
-
-def _names_two(call: Call, result: Content) -> bool:
-    """A result with two receipts of one series, or a count of two, shows that the tool meant to make two things."""
-    found = [str(leaf) for leaf in leaves(result.text) if str(leaf) not in plain(call.arguments.text or "")]
-    ids = [leaf for leaf in found if is_identifier(leaf)][:8]
-    return "2" in found or any(shape_of(a).fullmatch(b) for a in ids for b in ids if a != b)

@@ -21,6 +21,8 @@ REWRITTEN: Change = ("edited", "rewritten")
 
 _MAX_DEPTH = 8
 _MAX_MARKS = 200
+_BULLET = re.compile(r"^- ", re.MULTILINE)
+_FIELD = re.compile(r"[\s-]{0,12}\w{1,40}:(?: |$)")
 _MAX_GARBLED = 20_000
 _FOREIGN_WORD = re.compile(r"\b(?=\w{3})[A-Za-z]{0,30}[^\W\x00-\x7f]\w{0,30}")
 # Where the telemetry limits every value to one length, a heading before the value takes this much off its end.
@@ -103,13 +105,15 @@ def _changed(given: Any, got: Any, as_sent: str) -> Change:
         added = {word for word in found[1:-1] if word not in known}
         added |= {word for word in found[:1] + found[-1:] if not _is_fragment(word, known)}
         marked = bool(added) or _gained_a_mark(text, written)
+        if not marked and not structured and 0 < len(_BULLET.findall(text)) < len(_BULLET.findall(written)):
+            return "lost", "records"
         if _was_cut(given, written, text):
             if not marked and len(text) >= _LIMITED_FROM and len(written) - len(text) <= _HEADING:
                 return UNSEEN
             return ("edited", "cut") if marked else ("lost", "cut")
     if not added and found:
         return "edited", "reduced"
-    if has_mask(str(got)) and not has_mask(written) and (len(found) > 2 or len(wanted) <= 12):
+    if has_mask(" ".join(map(str, leaves(got)))) and not has_mask(written) and (len(found) > 2 or len(wanted) <= 12):
         return "edited", "masked"
     if is_hollow(got if isinstance(got, str) else " ".join(found)):
         return REWRITTEN
@@ -194,7 +198,9 @@ def _holds_records(value: Any) -> bool:
     if not isinstance(value, str):
         return True
     rows = value[:8000].split("\n")[:20]
-    return len(rows) >= 5 and sum(any(map(str.isdigit, row)) for row in rows) > len(rows) * 0.7
+    return (
+        len(rows) >= 5 and sum(bool(_FIELD.match(row)) or any(map(str.isdigit, row)) for row in rows) > len(rows) * 0.7
+    )
 
 
 def is_within(text: str, *places: str, enough: float = 0.4) -> bool:

@@ -7,11 +7,10 @@ from itertools import islice
 
 from faultside_classifier._core.facts.call_errors import described, is_outage, is_unreachable
 from faultside_classifier._core.facts.exchanges import carries_history
-from faultside_classifier._core.facts.forms import decoded, fingerprint
+from faultside_classifier._core.facts.forms import decoded
 from faultside_classifier._core.facts.ledger.comparing import compare, is_within
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry, Fate
-from faultside_classifier._core.facts.memo import once_per_run
-from faultside_classifier._core.facts.prompts import is_self_contained, is_whole, same_conversation, same_tools
+from faultside_classifier._core.facts.prompts import is_self_contained, is_whole, same_tools
 from faultside_classifier._core.facts.results import is_empty
 from faultside_collector._runs import Run, Turn
 from faultside_collector._steps import Content, Message
@@ -30,7 +29,6 @@ def account(run: Run) -> Iterator[Entry]:
             yield from _said_twice(turn)
         elif is_whole(previous):
             found = [entry for check in (_shortened, _repeated, _misquoted) for entry in check(previous, turn)]
-            found += _from_nowhere(previous, turn, run)
             if not turn.removed and not turn.step.continues and not found:
                 found += _rearranged(previous, turn)
             yield from found or [Entry("history", "intact", "", turn.step, turn.agent.name)]
@@ -43,7 +41,7 @@ def outline(messages: Sequence[Message]) -> Content:
     return Content("\n".join(lines))
 
 
-def _breach(turn: Turn, fate: Fate, how: str, summary: str, sent: Content, arrived: Content) -> Entry:
+def breach(turn: Turn, fate: Fate, how: str, summary: str, sent: Content, arrived: Content) -> Entry:
     return Entry("history", fate, how, turn.step, turn.agent.name, sent, arrived, summary, explains=[turn.step])
 
 
@@ -65,17 +63,17 @@ def _shortened(previous: Turn, turn: Turn) -> Iterator[Entry]:
                 fate, how = "replaced", "error"
             if how in ("emptied", "stand-in", "garbled", "another", "error"):
                 summary = f"A result in {name}'s history was {'emptied' if fate == 'lost' else 'replaced'}"
-                yield _breach(turn, fate, how, summary, old.content, new.content)
+                yield breach(turn, fate, how, summary, old.content, new.content)
                 return
             hows.add("cut" if how == "cut" else "offloaded")
     if _fell_back_with_nothing(previous, turn):
         summary = f"After a model call failed, {name}'s next had none of the history"
-        yield _breach(turn, "lost", "dropped", summary, outline(gone[:_MAX_SHOWN]), outline(after))
+        yield breach(turn, "lost", "dropped", summary, outline(gone[:_MAX_SHOWN]), outline(after))
     elif not turn.step.failed and (half := _other_half_gone(gone, after)):
         summary = f"{name}'s history kept one half of a tool call and lost the other"
-        yield _breach(turn, "lost", "unpaired", summary, outline([half]), NOTHING)
+        yield breach(turn, "lost", "unpaired", summary, outline([half]), NOTHING)
     elif (hole := _hole(previous.step.messages or (), gone)) and not any(m.role == "user" for m in others):
-        yield _breach(
+        yield breach(
             turn,
             "lost",
             "dropped",
@@ -119,19 +117,22 @@ def _misquoted(previous: Turn, turn: Turn) -> Iterator[Entry]:
         blanked = is_empty(echo.arguments.text) and isinstance(decoded(own.arguments.whole or ""), dict)
         if (swapped or blanked) and compare(own.arguments, echo.arguments)[0] not in ("intact", "unseen"):
             summary = f"{name}'s history shows its call to {own.name} with {'other' if swapped else 'no'} arguments"
-            yield _breach(turn, "misrouted" if swapped else "lost", "arguments", summary, own.arguments, echo.arguments)
+            yield breach(turn, "misrouted" if swapped else "lost", "arguments", summary, own.arguments, echo.arguments)
             return
     authors = {m.text: m.role for m in turn.removed if m.role in _SPEAKERS and len(m.text) > 20}
     for message in turn.fresh if authors and same_tools(previous, turn) else ():
         if message.role in _SPEAKERS and authors.get(message.text, message.role) != message.role:
             summary = f"A message in {name}'s history changed its author"
             was = replace(message, role=authors[message.text])
-            yield _breach(turn, "misrouted", "author", summary, outline([was]), outline([message]))
+            yield breach(turn, "misrouted", "author", summary, outline([was]), outline([message]))
             return
 
 
 def _is_anothers(new: Message, gone: Sequence[Message], previous: Turn) -> bool:
     """Placeholders are alike too, so it must be a result that the model had been shown in full."""
+    latest = (call.execution.output for call in previous.calls if call.execution and call.result == new.content)
+    if len(new.text) >= 16 and identity(new.content) in map(identity, latest):
+        return True
     if (
         len(new.text) < 16
         or sum(m.role == "tool" and m.content == new.content for m in previous.step.messages or ()) != 1
@@ -170,7 +171,7 @@ def _repeated(previous: Turn, turn: Turn) -> Iterator[Entry]:
     fresh, reply = turn.fresh, previous.step.reply
     if fresh and not turn.step.continues and (again := _shown_again(previous, turn)):
         summary = f"{turn.agent.name}'s history gained a second copy of a message"
-        yield _breach(turn, "duplicated", "history", summary, outline([again]), outline(fresh[:_MAX_SHOWN]))
+        yield breach(turn, "duplicated", "history", summary, outline([again]), outline(fresh[:_MAX_SHOWN]))
         return
     if len(fresh) < 2 + (not turn.step.continues):
         return
@@ -180,7 +181,7 @@ def _repeated(previous: Turn, turn: Turn) -> Iterator[Entry]:
             and message.requests[0].id
         ):
             summary = f"One call by {turn.agent.name} stands in its history twice, under one id"
-            yield _breach(turn, "duplicated", "call", summary, NOTHING, outline(fresh))
+            yield breach(turn, "duplicated", "call", summary, NOTHING, outline(fresh))
             return
     made = Counter(request.id for request in reply.requests) if reply and reply.requests else None
     results = Counter((m.call_id, identity(m.content)) for m in fresh if m.role == "tool" and m.call_id)
@@ -188,7 +189,7 @@ def _repeated(previous: Turn, turn: Turn) -> Iterator[Entry]:
     for (call_id, _), count in results.items():
         if count > max(1, made[call_id] if made else 1):
             copy = next(m for m in fresh if m.call_id == call_id)
-            yield _breach(
+            yield breach(
                 turn, "duplicated", "result", f"{name} was shown one result {count} times", copy.content, outline(fresh)
             )
             return
@@ -196,7 +197,7 @@ def _repeated(previous: Turn, turn: Turn) -> Iterator[Entry]:
     if not (turn.step.continues or turn.removed) and len(fresh) > len(before) > 1:
         spoken = [m for m in before if m.role != "system"]
         if len(spoken) > 1 and any(list(fresh[at : at + len(spoken)]) == spoken for at in range(min(4, len(fresh)))):
-            yield _breach(
+            yield breach(
                 turn,
                 "duplicated",
                 "history",
@@ -235,7 +236,7 @@ def _said_twice(turn: Turn) -> Iterator[Entry]:
 
 def said_twice(turn: Turn) -> Entry:
     messages = (turn.step.messages or ())[-2:]
-    return _breach(
+    return breach(
         turn,
         "duplicated",
         "request",
@@ -243,41 +244,6 @@ def said_twice(turn: Turn) -> Entry:
         messages[0].content,
         outline(messages),
     )
-
-
-@once_per_run
-def _made_here(run: Run) -> set[str | None]:
-    calls = [(call.name, call.arguments, call.request.id if call.request else None) for call in run.calls]
-    calls += [(r.name, r.arguments, r.id) for t in run.turns if t.aside and t.step.reply for r in t.step.reply.requests]
-    return {key for name, arguments, call_id in calls for key in (call_id, fingerprint(name, arguments))}
-
-
-def _from_nowhere(previous: Turn, turn: Turn, run: Run) -> Iterator[Entry]:
-    """A call and its result turn up in mid-run, though no model here asked for it and nothing here ran it."""
-    reply = previous.step.reply
-    if (
-        reply is None
-        or run.partial
-        or len(turn.fresh) <= len(reply.requests) + 1
-        or not same_conversation(previous, turn)
-    ):
-        return
-    given = [*turn.removed, *(turn.agent.step.history if turn.agent.step else ())]
-    known = {key for m in given for r in m.requests for key in (r.id, fingerprint(r.name, r.arguments))}
-    offered = turn.step.tools or (turn.agent.step.tools if turn.agent.step else None)
-    for message in turn.fresh:
-        for request in message.requests:
-            keys = request.id, fingerprint(request.name, request.arguments)
-            ours = not (known.isdisjoint(keys) and _made_here(run).isdisjoint(keys))
-            # A harness may stage a call to brief the model, but not one that the model was offered as its own.
-            if request.id and not ours and (request.name in offered if offered else _was_called(request.name, run)):
-                summary = f"{turn.agent.name}'s history gained a call to {request.name} that this run never made"
-                yield _breach(turn, "foreign", "call", summary, NOTHING, outline(turn.fresh))
-                return
-
-
-def _was_called(name: str, run: Run) -> bool:
-    return any(call.name == name for call in run.calls[:_MAX_SHOWN])
 
 
 def _rearranged(previous: Turn, turn: Turn) -> Iterator[Entry]:
@@ -288,7 +254,7 @@ def _rearranged(previous: Turn, turn: Turn) -> Iterator[Entry]:
         own = [message for message in before if message.role == "assistant"]
         if own != [message for message in after if message.role == "assistant"][: len(own)]:
             summary = f"{turn.agent.name}'s history was shown out of order"
-            yield _breach(turn, "misrouted", "order", summary, outline(before[-8:]), outline(after[-8:]))
+            yield breach(turn, "misrouted", "order", summary, outline(before[-8:]), outline(after[-8:]))
             return
     reply = previous.step.reply
     if reply is None or kept != len(before) or turn.step.failed or any(m.role == "assistant" for m in turn.fresh):
@@ -305,7 +271,7 @@ def _rearranged(previous: Turn, turn: Turn) -> Iterator[Entry]:
             and not _was_rejected(previous, turn)
         )
     if lost:
-        yield _breach(
+        yield breach(
             turn,
             "lost",
             "reply",

@@ -72,14 +72,15 @@ def _request(agent: Agent, asked: list[Content], run: Run) -> Entry:
     places = [text for each in shown for text in each or ()]
     places += [step.input.text or "" for step in run.of(ToolStep)[:_MAX_READERS] if step.start_ns < first.step.start_ns]
     hollow = last is None or is_empty(last.text) or is_stand_in(last.text)
-    if any(is_within(text, *places, enough=0.9 if hollow else 0.6) for text in texts):
+    stale = last is not None and last is not messages[-1] and messages[-1].role == "assistant"
+    stale |= last is not None and len(asked) == 1 and sum(message == last for message in messages) > 1
+    if any(is_within(text, *places, enough=0.9 if hollow or stale else 0.6) for text in texts):
         if entry.is_breach or (entry.fate, entry.how) == REWRITTEN:
             entry.fate, entry.how = "edited", "rendered"
         return entry
     if None in shown or run.partial or (not last and messages and messages[-1].role == "tool"):
         entry.fate, entry.how = "unseen", ""
         return entry
-    stale = last is not None and last is not messages[-1] and messages[-1].role == "assistant"
     # A plain function may build its prompt from other things than its arguments. A framework's input is the prompt.
     is_the_prompt = agent.step is not None and (bool(agent.step.history) or not agent.step.native)
     if hollow or stale or (is_the_prompt and (entry.fate, entry.how) == REWRITTEN and _is_single(agent)):
@@ -130,7 +131,8 @@ def _instructions(previous: Turn, turn: Turn) -> Iterator[Entry]:
     side_call = same_tools(previous, turn) is False or (
         not turn.step.tools and messages[-1].role == "user" and bool(turn.fresh)
     )
-    if not carries_on or side_call:
+    retry = previous.step.failed and not turn.fresh
+    if not carries_on or (side_call and not retry):
         return
     entry.fate, entry.how = compare(entry.sent, entry.arrived)
     if not after and entry.sent.text is None and (entry.sent.size or 0) > 0:

@@ -8,34 +8,42 @@ from faultside_classifier._core.facts.call_errors import (
     call_errors,
     described,
     runs_models_code,
+    runs_traced_tools,
     written,
 )
 from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.endings import reported_failure
 from faultside_classifier._core.facts.forms import (
     decoded,
-    has_mask,
     is_hollow,
     is_stand_in,
-    names_a_place,
     steady,
     tokens_of,
 )
 from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, compare, figures, is_within, share
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
+from faultside_classifier._core.facts.ledger.mixups import (
+    LARGE,
+    MAX_BETWEEN,
+    answers_another,
+    changed_since_cached,
+    holds_a_siblings,
+    is_about_another,
+    is_another_record,
+    is_from_the_history,
+    is_other_data,
+    is_same_request,
+    owner_of,
+)
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.prompts import is_whole, same_conversation
 from faultside_classifier._core.facts.recovery import following, made_good, succeeded, values
 from faultside_classifier._core.facts.results import is_empty, reports_error
-from faultside_classifier._core.facts.values import is_identifier, shape_of, swapped_reference
+from faultside_classifier._core.facts.values import swapped_reference
 from faultside_collector._runs import Call, Run, Turn
 from faultside_collector._steps import Content, Message, Status, ToolStep
-from faultside_collector._values import identity, leaves
+from faultside_collector._values import leaves
 
-_LARGE = 1000
-"""From this size on, a short note in a result's place is a summary or a handle."""
-_MAX_BETWEEN = 16
-_MAX_RECALLED = 64
 _OPENS_RECORDS = re.compile(r"""\[?\{["']\w""")
 _CUT_MARK = re.compile(r"\.\.\.|…|[\[(<][A-Za-z\d ]{5,60}|(?i:truncat)")
 _ALL_CLEAR = re.compile(r"""["']\w{0,20}(?:err|fail|warn|more|next|truncated|dry)\w{0,9}["']: ?(?:false|False)""", re.I)
@@ -70,41 +78,34 @@ def _delivered(call: Call, run: Run) -> Entry:
         entry.summary = f"The result of {call.name} breaks off in mid-record, with nothing to mark the cut"
         entry.sent, entry.evidence = Content(), [(entry.reader or call.step, f"…{(shown.text or '')[-200:]}")]
         return entry
-    if entry.fate in ("intact", "unseen") and not call.remotes and (other := _answers_another(call)):
+    if entry.fate in ("intact", "unseen") and (earlier := answers_another(call, run)):
         entry.fate, entry.how, entry.put_right = "misrouted", "another", shown_later(call, run)
-        entry.summary = f"For {written(call)[:100]}, the model was shown the result of {other[:100]}"
+        entry.summary = f"For {written(call)[:100]}, the model was shown the result of {earlier[:100]}"
         entry.evidence = [(call.step, written(call)), (entry.reader or call.step, shown.text or "")]
+        return entry
+    if given.text != shown.text and (sibling := holds_a_siblings(call, given)):
+        entry.fate, entry.how = "misrouted", "merged"
+        entry.summary = f"The results of {call.name} and {sibling.name} reached the model run together"
         return entry
     if entry.fate == "intact":
         return entry
     if step is None:
         return _without_execution(entry, call, run)
-    if other := _owner_of(shown, call, run):
+    if other := owner_of(shown, call, run):
         entry.fate, entry.how = "misrouted", "another"
         entry.summary = f"For its call to {call.name}, the model was shown the result of {written(other)}"
+    elif is_from_the_history(call, given):
+        entry.fate, entry.how = "misrouted", "another"
+        entry.summary = f"For its call to {call.name}, the model was shown a result from earlier in its history"
     elif given.whole is not None and shown.whole is not None:
         _settle(entry, call, given.whole, shown.whole, run)
     if entry.is_fault:
         entry.summary = entry.summary or what_became(entry, call.name)
         entry.put_right = entry.fate != "duplicated" and shown_later(call, run)
         # A failure that this call would have made good now stands because of it.
-        tries = call.agent.calls[max(0, call.position - _MAX_BETWEEN) : call.position]
-        entry.explains = [step, *(each.step for each in tries if _is_same_request(call, each))]
+        tries = call.agent.calls[max(0, call.position - MAX_BETWEEN) : call.position]
+        entry.explains = [step, *(each.step for each in tries if is_same_request(call, each))]
     return entry
-
-
-def _answers_another(call: Call) -> str | None:
-    """The result is the very one that an earlier call had, and names what that one asked for instead of its own."""
-    shown, asked = call.result.whole or "", call.arguments.text or ""
-    if call.turn is None or swapped_reference(asked, shown) is None:
-        return None
-    messages = (call.turn.step.messages or ())[-_MAX_RECALLED:]
-    same = {m.call_id for m in messages if m.role == "tool" and identity(m.content) == identity(call.result)}
-    for request in (r for message in messages for r in message.requests if r.id in same and r.name == call.name):
-        swap = swapped_reference(asked, request.arguments.text or "")
-        if swap and swap[1] in shown and swap[0] not in shown:
-            return f"{request.name}({request.arguments.text})"
-    return None
 
 
 def _breaks_off(call: Call, run: Run) -> bool:
@@ -132,7 +133,7 @@ def _settle(entry: Entry, call: Call, given: str, shown: str, run: Run) -> None:
     acknowledged = is_hollow(given, values(call)) and given.strip() not in ("0", "0.0")
     as_error = bool(reports_error(shown)) or (call.delivered is not None and call.delivered.is_error)
     if as_error and change[1] in ("rewritten", "normalised", "masked") and not is_within(given, shown):
-        entry.fate, entry.how = ("edited", "offloaded") if len(given) >= 8 * _LARGE else ("replaced", "error")
+        entry.fate, entry.how = ("edited", "offloaded") if len(given) >= 8 * LARGE else ("replaced", "error")
     elif change == ("lost", "emptied") and acknowledged:
         entry.fate, entry.how = "edited", "reduced"
     elif change == REWRITTEN:
@@ -142,11 +143,11 @@ def _settle(entry: Entry, call: Call, given: str, shown: str, run: Run) -> None:
             entry.how = "rendered"
         elif is_hollow(shown) and not is_write(call):
             entry.fate, entry.how = "replaced", "status"
-        elif _is_another_record(given, shown) or _is_other_data(call, given, shown):
+        elif is_another_record(given, shown) or is_other_data(call, given, shown):
             entry.fate, entry.how = "foreign", "another"
-        elif len(given) >= _LARGE or len(shown) < len(given) / 2:
+        elif len(given) >= LARGE or len(shown) < len(given) / 2:
             entry.how = "offloaded"
-    elif change[1] in ("normalised", "cut", "records", "reduced") and _is_about_another(call, given, shown):
+    elif change[1] in ("normalised", "cut", "records", "reduced") and is_about_another(call, given, shown):
         entry.fate, entry.how = "foreign", "another"
     elif change == ("edited", "cut") or (change == ("lost", "cut") and _is_running_prose(given)):
         entry.fate, entry.needed = "edited", reported_failure(run) and call.reader is run.last_turn
@@ -156,7 +157,7 @@ def _is_running_prose(text: str) -> bool:
     """A long page, of which the opening is of use by itself. In a listing each record counts."""
     head = text[:8000]
     figures = sum(map(str.isdigit, head)) + head.count("\n") * 2
-    return len(text) >= 2 * _LARGE and text[0] not in "{[" and figures < len(head) / 50
+    return len(text) >= 2 * LARGE and text[0] not in "{[" and figures < len(head) / 50
 
 
 def _is_a_summary(shown: str, call: Call, run: Run) -> bool:
@@ -170,76 +171,18 @@ def _side_calls(run: Run) -> list[Turn]:
     return [turn for turn in run.turns if turn.aside or turn.agent.delegated or not turn.step.tools][-64:]
 
 
-def _is_another_record(given: str, shown: str) -> bool:
-    """Of the same make, with other values: no way of showing a result leads to that."""
-    first, second = decoded(given), decoded(shown)
-    while isinstance(first, list) and isinstance(second, list) and first and second:
-        first, second = first[0], second[0]
-    if not (isinstance(first, dict) and isinstance(second, dict)) or len(first) < 2 or first.keys() != second.keys():
-        return False
-    own, other = (figures(tokens_of(side)) for side in (first, second))
-    return bool(own and other) and share(list(own), other) < 0.5 and share(list(other), own) < 0.5
-
-
-def _is_other_data(call: Call, given: str, shown: str) -> bool:
-    """A summary or a rendering draws on the result, and a note in its place holds no records."""
-    if names_a_place(shown) and 2 * len(shown) < len(given):
-        return False
-    strange = figures(tokens_of(steady(shown))) - set(tokens_of(f"{given} {call.arguments.text}"))
-    value = decoded(shown)
-    listing = len(value) > 1 if isinstance(value, list) else shown.count("\n") > 1
-    return (listing or sum(len(word) > 1 for word in strange) >= 3) and 4 * len(shown) >= min(len(given), 2 * _LARGE)
-
-
-def _is_about_another(call: Call, given: str, shown: str) -> bool:
-    """Most values on each side are not on the other, or the one that was asked for has given way to another."""
-    own, other = (figures(tokens_of(steady(side))) for side in (given, shown))
-    if not other - own or has_mask(shown) > has_mask(given):
-        return False
-    asked = [value for value in values(call) if is_identifier(value) and value in given]
-    lacks_own = any(v not in shown and figures(tokens_of(v)) - other and shape_of(v).search(shown) for v in asked)
-    lasting = [{word for word in side if len(word) > 3} for side in (own, other)]
-    apart = all(len(side) >= 4 and 4 * len(lasting[0] & lasting[1]) < len(side) for side in lasting)
-    return lacks_own or apart
-
-
-@once_per_run
-def _by_result(run: Run) -> dict[str | None, Call]:
-    return {identity(call.execution.output): call for call in reversed(run.calls) if call.execution}
-
-
-def _owner_of(shown: Content, call: Call, run: Run) -> Call | None:
-    """Another call that gave exactly this. An empty result or a bare status could be anyone's."""
-    key = identity(shown)
-    if key is None or (is_hollow(shown.text) if shown.text is not None else (shown.size or 0) < 16):
-        return None
-    other = _by_result(run).get(key)
-    step = call.execution
-    if other is None or other is call or (step and identity(step.output) is None):
-        return None
-    if _is_same_request(call, other):
-        moved_on = step is not None and steady(step.output.text or "") != steady(shown.text or "")
-        return other if moved_on and other.turn is not call.turn else None
-    # Without an id on its span, an execution was matched to its request by a guess.
-    guessed = step is not None and not step.call_id and other.turn is call.turn and other.name == call.name
-    return None if guessed and identity(call.arguments) != identity(step.input if step else shown) else other
-
-
-def _is_same_request(call: Call, other: Call) -> bool:
-    return call.name == other.name and identity(call.arguments) == identity(other.arguments)
-
-
 def _without_execution(entry: Entry, call: Call, run: Run) -> Entry:
     """A cache or a tool with no span answers too, so only an answer that cannot be this call's tells anything."""
     traced = _traced_tools(run)
-    if call.name in traced and not run.partial and call not in call_errors(run) and call.result.whole == "":
+    expected = call.name in traced or _is_the_only_one_unrun(call, run)
+    if expected and not run.partial and call not in call_errors(run) and call.result.whole == "":
         entry.item, entry.fate, entry.how = "call", "lost", "unrun"
         entry.summary = f"The model called {call.name}, nothing ran, and it was shown an empty result"
         entry.evidence, entry.put_right = [(call.step, written(call))], made_good(call, run)
     elif call.result.whole is not None and is_stand_in(call.result.whole):
         entry.fate, entry.how, entry.put_right = "replaced", "stand-in", shown_later(call, run)
         entry.summary = what_became(entry, call.name)
-    elif call.name in traced and not run.partial and (change := _changed_since_cached(call, run)):
+    elif call.name in traced and not run.partial and (change := changed_since_cached(call, run)):
         known = is_write(change)
         entry.fate, entry.how, entry.in_doubt = "replaced" if known else "edited", "stale", not known
         entry.summary = f"{call.name} never ran again after {change.name}, and the model was shown its old result"
@@ -247,14 +190,9 @@ def _without_execution(entry: Entry, call: Call, run: Run) -> Entry:
     return entry
 
 
-def _changed_since_cached(call: Call, run: Run) -> Call | None:
-    """A call about the same thing, made between this one and the earlier one whose result it was given."""
-    source = _by_result(run).get(identity(call.result))
-    if source is None or source.agent is not call.agent or not _is_same_request(call, source) or is_write(source):
-        return None
-    between = call.agent.calls[source.position + 1 : call.position][-_MAX_BETWEEN:]
-    changing = (c for c in between if c.name != call.name and is_write(c) is not False and succeeded(c, run))
-    return next((each for each in changing if values(call) and values(call) <= values(each)), None)
+def _is_the_only_one_unrun(call: Call, run: Run) -> bool:
+    """A framework's instrumentation gives every tool a span, where our decorators cover only some."""
+    return runs_traced_tools(run) and all(other.executions or other is call for other in call.agent.calls)
 
 
 @once_per_run
@@ -285,7 +223,7 @@ def _error_delivered(entry: Entry, call: Call, step: ToolStep, run: Run) -> Entr
     if shown is None:
         entry.fate = "unseen"
     elif not (call.delivered and call.delivered.is_error) and not reports_error(shown) and not (said and said in shown):
-        if reads_as_success(shown, call) or _owner_of(call.result, call, run):
+        if reads_as_success(shown, call) or owner_of(call.result, call, run):
             entry.fate, entry.how, entry.explains = "replaced", "success", [step]
             entry.summary = f"{call.name} failed, but the model was shown {shown[:80] or 'nothing'}"
             entry.put_right = made_good(call, run)
@@ -394,7 +332,7 @@ def shown_later(call: Call, run: Run) -> bool:
 
 def _acted_again(call: Call, later: Call) -> bool:
     """The very same request was answered with another receipt of the same series."""
-    if not (call.execution and later.execution and _is_same_request(call, later)) or call.execution.idempotent:
+    if not (call.execution and later.execution and is_same_request(call, later)) or call.execution.idempotent:
         return False
     if (known := is_write(call)) is not None:
         return known
