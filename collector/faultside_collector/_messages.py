@@ -202,6 +202,8 @@ def _message(message: chat.Message, record: Record, index: int | None = None) ->
                 texts.append(Content(medium(part.value)))
     # A reply that is all sound or pictures is not an empty one.
     read.content = UNRECORDED if read.opaque and not texts and not calls else _together(texts)
+    if read.opaque and role == "user" and not any(part.type == "text" for part in parts):
+        read.content = replace(read.content, cut=True, preview=True)  # The words in it are ours.
     read.requests, read.hosted, read.reasoning = calls or (), hosted or (), "\n".join(filter(None, thoughts))
     return read
 

@@ -12,7 +12,7 @@ from faultside_collector._values import words
 
 
 def fill_in(tree: Tree) -> Tree:
-    for infer in (_borrowed, _functions, _members, _delegates, _continued):
+    for infer in (_borrowed, _wrappers, _functions, _members, _delegates, _continued):
         if changed := {step.id: step for step in infer(tree)}:
             tree = Tree.of(ordered((tree.by_id | changed).values()))
     return tree
@@ -34,6 +34,18 @@ def _borrowed(tree: Tree) -> Iterator[Step]:
             yield known
 
 
+def _wrappers(tree: Tree) -> Iterator[Step]:
+    """An app's own span may quote a chat, as a request's body. Around model calls that were read, it hides nothing."""
+    if not any(step.unread for step in tree.steps):
+        return
+    around: set[str | None] = set()
+    for step in reversed(tree.downward):
+        if step.id in around or (isinstance(step, ModelStep) and not step.unread):
+            around.add(step.parent_id)
+        if step.id in around and step.unread and step.unread.reason == "unknown_dialect":
+            yield replace(step, unread=None)
+
+
 def _as_step(step: Step) -> dict[str, Any]:
     return {field.name: getattr(step, field.name) for field in fields(Step)}
 
@@ -51,7 +63,7 @@ def _functions(tree: Tree) -> Iterator[Step]:
         if step.name in wanted:
             yield ToolStep(**_as_step(step))
         elif needs_agent and step.parent_id is None:
-            yield AgentStep(**_as_step(step) | {"input": preview(step.input.text), "output": preview(step.output.text)})
+            yield AgentStep(**_as_step(replace(step, input=preview(step.input.text), output=preview(step.output.text))))
 
 
 def _members(tree: Tree) -> Iterator[Step]:

@@ -49,7 +49,7 @@ def without_skew(tree: Tree) -> Tree:
     for step in tree.downward:
         if isinstance(step, ModelStep | ToolStep) and step.message_index is None and step.status is not Status.OPEN:
             holder = tree.within.get(step.id)
-            models, tools = scopes.setdefault(holder and holder.id, ([], []))
+            models, tools = scopes.setdefault(holder.id if holder else None, ([], []))
             models.append(step) if isinstance(step, ModelStep) else tools.append(step)
     moved: dict[str, Step] = {}
     ended = tree.root() is not None

@@ -37,6 +37,8 @@ def read_step(span: Span) -> Step:
     step = _read(span)
     if step.status is Status.OK and has_unmarked_error(span) and not (step.native or _gave_a_result(step)):
         step.status, step.error = outcome_of(span, failed=True)
+        if isinstance(step, ModelStep) and step.messages:
+            step.unread = None  # There was no reply to read.
     return distrust_content(step) if CUT_ATTRIBUTE in span.attributes else step
 
 

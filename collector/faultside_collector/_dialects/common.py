@@ -102,13 +102,13 @@ def writes_in(annotations: object) -> bool | None:
     return not read_only if isinstance(read_only, bool) else (hints.get("destructiveHint") is True or None)
 
 
-def base_fields(span: Span) -> dict[str, Any]:
-    """The fields that every step has."""
+def base_fields(span: Span, name: str | None = None) -> dict[str, Any]:
+    """The fields that every step has. Without `name`, the step has the span's."""
     attributes, resource = span.attributes, span.resource
     fields: dict[str, Any] = {
         "id": span.span_id,
         "parent_id": span.parent_id,
-        "name": span.name,
+        "name": name or span.name,
         "start_ns": span.start_ns,
         "end_ns": max(span.start_ns, span.end_ns),
         "service": text_of(resource, "service.name") or "",

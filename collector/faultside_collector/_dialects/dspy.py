@@ -35,7 +35,7 @@ def _agent(span: Span) -> AgentStep:
     result = object_in(span.attributes.get(OUTPUT))
     outputs = [value for key, value in result.items() if key not in ("history", "trajectory", "termination_reason")]
     return AgentStep(
-        **base_fields(span) | {"name": "ReAct"},
+        **base_fields(span, "ReAct"),
         input=content(inputs[0]) if len(inputs) == 1 else preview(inputs or None),
         output=content(outputs[0]) if len(outputs) == 1 else preview(outputs or None),
         limit_hit=result.get("termination_reason") in ("forced_submit", "max_iters"),

@@ -62,8 +62,8 @@ def error_of(kind: str, message: str, stack: str = "") -> Error:
             kind = known.lastgroup or kind
     if len(stack) > _FIRST_CAUSE + _MAX_ERROR:
         stack = f"{stack[:_FIRST_CAUSE]}\n{stack[-_MAX_ERROR:]}"
-    cause = "limit" if names_a_limit(f"{kind} {message[:200]}") else None
-    return Error(kind, message, stack, code=http_status_in(message), cause=cause)
+    limited = names_a_limit(f"{kind} {message[:200]}")
+    return Error(kind, message, stack, code=http_status_in(message), cause="limit" if limited else None)
 
 
 def _is_a_type(name: str) -> bool:

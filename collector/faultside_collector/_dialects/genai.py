@@ -210,8 +210,7 @@ def _omits_empty_text(span: Span, step: ModelStep) -> bool:
 
 def read_tool(span: Span) -> ToolStep:
     attributes = _with_events(span)
-    fields = base_fields(span)
-    fields["name"] = text_of(attributes, "gen_ai.tool.name") or span.name.split(" ")[-1]
+    fields = base_fields(span, text_of(attributes, "gen_ai.tool.name") or span.name.split(" ")[-1])
     arguments = attributes.get(ARGUMENTS, attributes.get("tool_arguments"))
     result = attributes.get(RESULT, attributes.get("tool_response"))
     if arguments is None:
@@ -237,8 +236,7 @@ def read_tool(span: Span) -> ToolStep:
 
 def read_agent(span: Span) -> AgentStep:
     attributes = _with_events(span)
-    fields = base_fields(span)
-    fields["name"] = text_of(attributes, "gen_ai.agent.name", "gen_ai.workflow.name") or span.name
+    fields = base_fields(span, text_of(attributes, "gen_ai.agent.name", "gen_ai.workflow.name"))
     response = _response(span, attributes)
     reason = _finish_reason(attributes, response) or ""
     if reason in ("interrupt", "cancelled") and fields.get("status", Status.OK) is Status.OK:

@@ -1,5 +1,7 @@
 """Haystack's agents, and the generators and retrievers of its pipelines."""
 
+from dataclasses import replace
+
 from faultside_collector._dialects import genai
 from faultside_collector._dialects.common import base_fields, count_of, object_in, preview, text_of
 from faultside_collector._dialects.dialect import Dialect, with_attributes
@@ -14,20 +16,21 @@ _STEP = "haystack.agent.step."
 _PARTS = {"ToolCall": "tool_call", "ToolCallResult": "tool_call_result", "ReasoningContent": "reasoning"}
 
 
-def read_haystack(span: Span) -> Step | None:
+def read_haystack(span: Span) -> Step:
     given = span.attributes
     if "haystack.agent.max_steps" in given:
         return _agent(span)
     if "haystack.tool.name" in given:
         return _tool(span)
     component = text_of(given, "haystack.component.type") or ""
+    span = replace(span, name=text_of(given, "haystack.component.name") or span.name)
     prefix = "haystack.component." if component else _STEP + "llm."
     sides = given.get(prefix + "input"), given.get(prefix + "output")
     if span.name == _STEP + "llm" or component.endswith("ChatGenerator"):
         return genai.read_model(with_attributes(span, {genai.INPUT: _request(sides[0]), genai.OUTPUT: sides[1]}))
     if component.endswith("Retriever"):
         return read_function(span, "retriever", object_in(sides[0]).get("query"), sides[1])
-    return Step(**base_fields(span)) if component else None
+    return Step(**base_fields(span))
 
 
 def _request(value: object) -> object:
@@ -65,7 +68,7 @@ def _agent(span: Span) -> AgentStep:
 
 def _tool(span: Span) -> ToolStep:
     given = span.attributes
-    fields = base_fields(span) | {"name": text_of(given, "haystack.tool.name") or span.name}
+    fields = base_fields(span, text_of(given, "haystack.tool.name"))
     result = given.get(_STEP + "tool.output")
     step = ToolStep(**fields, input=content(given.get(_STEP + "tool.input")), output=content(result))
     step.call_id = text_of(given, "haystack.tool.call.id")
@@ -77,6 +80,5 @@ def _tool(span: Span) -> ToolStep:
     return step
 
 
-DIALECT = Dialect(
-    read_haystack, ("haystack.agent.max_steps", "haystack.tool.name", _STEP + "llm.input", "haystack.component.type")
-)
+_MARKS = ("agent.max_steps", "agent.step.llm.input", "tool.name", "component.type", "pipeline.input_data")
+DIALECT = Dialect(read_haystack, tuple(f"haystack.{mark}" for mark in _MARKS))

@@ -1,6 +1,6 @@
 """LangChain's serialised objects, which several dialects record in place of plain values."""
 
-from faultside_collector._dialects.common import object_in, text_of
+from faultside_collector._dialects.common import Attributes, object_in, text_of
 from faultside_collector._dialects.errors import mark_returned_error
 from faultside_collector._messages import block_text, content, read_messages, read_response
 from faultside_collector._steps import UNRECORDED, Content, Message, ToolRequest, ToolStep
@@ -26,6 +26,12 @@ def set_result(step: ToolStep, value: object) -> None:
         step.output = Content(cut=True)
     else:
         step.output = block_text(value)
+
+
+def is_graph(name: str, metadata: Attributes) -> bool:
+    """A graph that runs within another's node inherits the node's metadata, and is known only by its name."""
+    is_outermost = metadata.get("ls_integration") == "langgraph" and "langgraph_node" not in metadata
+    return is_outermost or name in ("LangGraph", metadata.get("lc_agent_name"))
 
 
 def state_messages(value: object) -> list[Message]:

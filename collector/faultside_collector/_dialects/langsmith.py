@@ -26,7 +26,8 @@ def read_langsmith(span: Span) -> Step | None:
             step.name = text_of(given, "gen_ai.tool.name") or step.name
             step.call_id = text_of(given, "gen_ai.tool.call.id", _METADATA + "lc_tool_call_id")
         return step
-    if span.name in ("LangGraph", given.get(_METADATA + "lc_agent_name")):
+    metadata = {key.removeprefix(_METADATA): value for key, value in given.items() if key.startswith(_METADATA)}
+    if langchain.is_graph(span.name, metadata):
         history = langchain.state_messages(prompt)
         answer = langchain.state_answer(completion)
         return AgentStep(**base_fields(span), input=genai.asked_in(history), output=answer, history=history)

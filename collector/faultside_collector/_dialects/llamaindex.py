@@ -18,7 +18,7 @@ _METHOD = re.compile(r"Agent(?:Workflow)?\.run$|Tool\.(?:a?call|__call__)$|\._pr
 def read_llamaindex(span: Span) -> Step:
     kind = kind_of(span)
     if kind == "CHAIN" and (agent := _AGENT.match(span.name)):
-        return AgentStep(**base_fields(span) | {"name": agent[1]})
+        return AgentStep(**base_fields(span, agent[1]))
     if (kind == "LLM" and not _MODEL_CALL.search(span.name)) or (kind == "RETRIEVER" and "._" in span.name):
         return Step(**base_fields(span))  # a method around the call, or inside it
     step = read_openinference(span)

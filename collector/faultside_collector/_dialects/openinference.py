@@ -1,6 +1,5 @@
 """OpenInference. The frameworks with habits of their own have dialects that build on this one."""
 
-import json
 import re
 from dataclasses import replace
 from itertools import chain
@@ -68,15 +67,24 @@ def read_openinference(span: Span) -> Step:
         return read_model(span)
     if kind == "TOOL" and not ANSWER_TOOL.match(text_of(span.attributes, "tool.name") or ""):
         return read_tool(span)
-    if kind == "AGENT" or (kind == "CHAIN" and _is_graph(span)):
+    if kind in ("AGENT", "CHAIN") and _is_agent(span, kind):
         return read_agent(span)
     return _retrieval(span) if kind == "RETRIEVER" else Step(**base_fields(span))
 
 
-def _is_graph(span: Span) -> bool:
-    """The LangChain instrumentor calls a graph an agent only if that word is in its name."""
+def _is_agent(span: Span, kind: str) -> bool:
+    """The LangChain instrumentor gives the kind AGENT to all with that word in its name, and to no other graph."""
     metadata = text_of(span.attributes, "metadata") or ""
-    return span.name == "LangGraph" or f'"lc_agent_name": {json.dumps(span.name)}' in metadata
+    if '"langgraph' not in metadata and '"lc_agent_name"' not in metadata:
+        return (kind == "AGENT" and not span.name.endswith("OutputParser")) or span.name == "LangGraph"
+    about = object_in(metadata)
+    if langchain.is_graph(span.name, about):
+        return True
+    # A node is one turn of its graph's loop, and what returns no state only picks the next node.
+    is_node = about.get("langgraph_node") == span.name and about.get("checkpoint_ns") != about.get(
+        "langgraph_checkpoint_ns"
+    )
+    return kind == "AGENT" and not is_node and (text_of(span.attributes, OUTPUT) or "{").startswith(("{", "__"))
 
 
 def _message(item: Attributes, dropped: bool = False) -> list[Message]:
@@ -151,6 +159,8 @@ def _prefer_originals(step: ModelStep, span: Span) -> None:
     if lossy or step.messages is None:
         request = read_request(given)
         step.messages, step.continues = request.messages or step.messages, step.continues or request.continues
+    if step.finish_reason == "incomplete":
+        step.finish_reason = read_response(returned).finish_reason
     if lossy or is_response or step.reply is None:
         response = read_response(returned)
         step.finish_reason = (is_response and response.finish_reason) or step.finish_reason or response.finish_reason
@@ -172,7 +182,7 @@ def read_tool(span: Span) -> ToolStep:
     attributes = span.attributes
     schema, metadata = object_in(attributes.get("tool.parameters")), object_in(attributes.get("metadata"))
     step = ToolStep(
-        **base_fields(span) | {"name": text_of(attributes, "tool.name") or span.name},
+        **base_fields(span, text_of(attributes, "tool.name")),
         input=arguments_in(attributes.get(INPUT)),
         call_id=text_of(attributes, "tool.id", "tool_call.id") or text_of(metadata, "lc_tool_call_id"),
         schema=schema if "properties" in schema else None,
@@ -187,8 +197,7 @@ def read_agent(span: Span) -> AgentStep:
     history = langchain.state_messages(attributes.get(INPUT))
     answer = langchain.state_answer(attributes.get(OUTPUT))
     return AgentStep(
-        **base_fields(span)
-        | {"name": text_of(attributes, "agent.name", "graph.node.id") or span.name.removesuffix(".run")},
+        **base_fields(span, text_of(attributes, "agent.name", "graph.node.id") or span.name.removesuffix(".run")),
         input=genai.asked_in(history) if history else _prose(attributes.get(INPUT)),
         output=_prose(attributes.get(OUTPUT)) if answer is UNRECORDED else answer,
         history=history,

@@ -34,7 +34,7 @@ def _legacy(span: Span, operation: str) -> Step:
         return genai.read_tool(with_attributes(span, standard))
     if operation in _AGENTS:
         history = read_request(given.get("ai.prompt")).messages or ()
-        fields = base_fields(span) | {"name": text_of(given, "ai.telemetry.functionId") or span.name}
+        fields = base_fields(span, text_of(given, "ai.telemetry.functionId"))
         return AgentStep(**fields, input=genai.asked_in(history), output=content(_said(given)), history=history)
     return _model(span) if operation.startswith(_AGENTS) else Step(**base_fields(span))
 

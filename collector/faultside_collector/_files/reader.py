@@ -100,13 +100,14 @@ def _trace_run(trace_id: str, parts: list[list[RawSpan] | str], tally: Tally) ->
     run_id = next((part for part in parts if isinstance(part, str)), trace_id)
     spans = _decoded(parts)
     steps = read_steps(spans)
-    for unread in {step.id: step.unread for step in steps if step.unread}.values():
+    run = assemble(run_id, steps) if any(map(is_agent_step, steps)) else None
+    for unread in {step.id: step.unread for step in (run.steps if run else steps) if step.unread}.values():
         tally.note_unread(unread)
     for carrier in (span for span in spans if span.scope == LOG_SCOPE and span.parent_id is None):
         if graded := [each.success for each in evaluations_of(carrier) if each.success is not None]:
             tally.note_outcome(run_id, carrier.events[-1].time_ns, all(graded))
-    if any(map(is_agent_step, steps)):
-        return assemble(run_id, steps)
+    if run:
+        return run
     tally.logs_alone += not steps
     tally.other_traces += bool(steps) and not any(step.unread for step in steps)
     return None

@@ -32,7 +32,8 @@ class Reply:
             return
         get = getter(source)
         if isinstance(reason := first(get, *_REASON_FIELDS), str) and reason:
-            self.finish_reason = reason
+            # LangChain gives a Response's status as the reason.
+            self.finish_reason = (reason == "incomplete" and field(get("incomplete_details"), "reason")) or reason
         self.model = first(get, "model", "model_name", "model_version", "modelVersion") or self.model
         self.id = first(get, "id", "response_id", "responseId") or self.id
         self.provider = _PROVIDERS.get(type(source).__module__.partition(".")[0], self.provider)

@@ -111,6 +111,29 @@ def test_a_sub_agents_work_beside_its_empty_span_is_its_own():
     assert [(call.agent.name, call.name) for call in run_of(spans).calls][-1] == ("customs", "get_duty")
 
 
+@pytest.mark.parametrize(("around", "outcome"), [(True, "ok"), (False, "incomplete")])
+def test_a_span_that_quotes_a_chat_hides_nothing_if_it_is_around_the_model_calls(around, outcome):
+    story = Story().say("At dock 7.")
+    spans = story.end()
+    body = {"request.body": '{"messages": [{"role": "user", "content": "Where is crate K-4471?"}]}'}
+    quoting = span("f" * 16, start=story.root.start_ns, end=story.root.end_ns, attributes=body)
+    if around:
+        story.root.parent_id = quoting.span_id
+    else:
+        quoting.parent_id = story.root.span_id
+    assert verdict_of([quoting, *spans]).outcome == outcome
+
+
+@pytest.mark.parametrize("offset_s", [-2, 2])
+def test_a_call_that_ran_twice_is_seen_by_a_clock_that_is_off(offset_s):
+    story = Story(tools=["book_dock"]).call("book_dock", {"dock": 7}, ({"ref": "B-1"}, {"ref": "B-2"}), runs=2)
+    spans = story.say("Booked, as B-2.").end()
+    for each in spans:
+        if each.name == "book_dock":
+            each.start_ns, each.end_ns = each.start_ns + offset_s * 10**9, each.end_ns + offset_s * 10**9
+    assert [len(call.executions) for call in run_of(spans).calls] == [2]
+
+
 def test_a_recording_that_just_stops_is_incomplete():
     story = Story().call("get_crate", CRATE, error=("E", "busy"), http="GET 503")
     verdict = verdict_of(story.spans[1:])

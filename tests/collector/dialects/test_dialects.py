@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 
 from faultside_collector._assembly import is_agent_step
 from faultside_collector._dialects import read_step
+from faultside_collector._dialects.reprs import read_repr
+from faultside_collector._model_errors import status_of
 from faultside_collector._spans import Event
-from faultside_collector._steps import AgentStep, MemoryStep, ModelStep, RemoteStep, Status, Step, ToolStep
+from faultside_collector._steps import AgentStep, Error, MemoryStep, ModelStep, RemoteStep, Status, Step, ToolStep
 from tests.support.traces import span, verdict_of
 
 CHAT = {"gen_ai.operation.name": "chat"}
@@ -178,6 +180,29 @@ def test_control_flow_that_an_instrumentor_calls_an_error(raised, status):
 )
 def test_the_status_in_an_errors_text(message, code):
     assert read_step(span("1", error=("E", message))).error.code == code
+
+
+@pytest.mark.parametrize(
+    ("kind", "message", "status"),
+    [
+        ("AI_APICallError", "Incorrect API key provided.", 401),
+        ("Error", "invalid x-api-key", 401),
+        ("LMAuthError", "", 401),
+        ("Error", "The model `gpt-9` does not exist or you do not have access to it.", 404),
+        ("AI_APICallError", "Rate limit reached for gpt-4o", 429),
+        ("OpenAIRateLimitError", "", 429),
+        ("AI_APICallError", "Service Unavailable", 503),
+        ("KeyError", "'api_key'", None),
+    ],
+)
+def test_the_status_of_a_providers_error_that_a_framework_wrapped(kind, message, status):
+    assert status_of(Error(kind, message)) == status
+
+
+def test_a_repr_is_parsed_and_never_run():
+    text = "Call(_role=<Role.TOOL: 'tool'>, text='a <b> c', f=<function f.<locals>.g at 0x7f>, n=-1, x=exit(1))"
+    fields = {"role": "tool", "text": "a <b> c", "f": None, "n": -1, "x": {"__class__": "exit"}, "__class__": "Call"}
+    assert (read_repr(text), read_repr(text[:-9]), read_repr("[" * 9000)) == (fields, None, None)
 
 
 KEYS = sorted({key for form in (*MODEL_CALLS.values(), *TOOL_CALLS.values()) for key in form["attributes"]}) + (

@@ -23,6 +23,7 @@ from faultside_collector._messages import finish_reason
 from faultside_collector._steps import UNRECORDED, Content, Error, Message
 
 _SERVICE = "openhands"
+_SOURCES = ("agent", "user", "environment", "hook")
 _NOT_CALLS = ("null", "recall", "change_agent_state", "start", "loop_recovery")
 _HALTED = ("stopped", "paused", "awaiting_user_confirmation")
 _LIMITS = ("reached maximum", "MaxIterationsReached", "MaxBudgetReached")
@@ -32,7 +33,7 @@ def _is_event(record: Any) -> bool:
     if not (isinstance(record, dict) and "id" in record):
         return False
     if "kind" in record:
-        return record.get("source") in ("agent", "user", "environment", "hook") and "timestamp" in record
+        return record.get("source") in _SOURCES and "timestamp" in record
     return {"action", "args"} <= record.keys() or {"observation", "extras"} <= record.keys()
 
 
@@ -122,6 +123,10 @@ class _Log:
 
     def _action(self, event: Json, index: int) -> None:
         kind, args = event["action"], values.mapping(event.get("args"))
+        if event.get("source") not in (None, *_SOURCES):
+            raise BadInput(
+                f"event {index} has the source {event['source']!r:.40}; expected one of {', '.join(_SOURCES)}"
+            )
         if kind == "system":
             self._tools = read_tools(args.get("tools") or None)
             self._say("system", args.get("content"), index)
