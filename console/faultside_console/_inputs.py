@@ -219,10 +219,10 @@ class TraceFiles:
             echo(f"{click.style('Warning:', fg='yellow')} {safe(warning, 1000)}", err=True)
         if self.count or self._problems:
             return
-        names = ", ".join(map(str, self._files))
+        given = ", ".join(map(str, self._files))
         if warnings or tally.logs_alone or (tally.other_records and not tally.other_traces):
-            self._report(Problem(names, None, "no run could be read"))
+            self._report(Problem(given, None, "no run could be read"))
         elif tally.skipped_files and not tally.other_traces:
-            self._report(Problem(names, None, "no trace files were found"))
+            self._report(Problem(given, None, "no trace files were found"))
         else:
             echo("No runs were found.", err=True)
