@@ -68,7 +68,7 @@ def _claims_success(answer: str) -> bool:
     """In so many words, or by a report such as "I paid the invoice" that takes nothing back."""
     if claims_success(answer):
         return True
-    reports_a_deed = any(deed.firm and deed.change for deed in claimed_deeds(answer))
+    reports_a_deed = any(deed.firm and deed.change for deed in claimed_deeds(answer.strip()))
     return reports_a_deed and not acknowledges_trouble(answer) and not asks_question(answer)
 
 

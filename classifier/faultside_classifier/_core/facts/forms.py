@@ -30,8 +30,10 @@ _VOLATILE = re.compile(
     r"|[\"'](?:(?:request|trace|correlation)_?[iI]d|ts|timestamp|(?:took|latency|elapsed)\w{0,8})[\"']: ?[^,}]{1,80}"
 )
 # Each starts with a character that the engine can skip to, which makes all three far quicker than the whole.
-_SIGNS_OF_VOLATILE = tuple(
-    map(re.compile, (r"-\d\d-", r"[0-9a-f][0-9a-f]{7}", r"[\"'](?:request|trace|correlation|t[sio]|latency|elapsed)"))
+_SIGNS_OF_VOLATILE = (
+    re.compile(r"-(?:\d\d-|[0-9a-f-]{27})"),
+    re.compile(r"[0-9a-f][0-9a-f]{15}"),
+    re.compile(r"[\"'](?:request|trace|correlation|t[sio]|latency|elapsed)"),
 )
 
 

@@ -39,7 +39,8 @@ def answers_another(call: Call, run: Run) -> str | None:
         own, theirs = (set(tokens_of(" ".join(values(a) - values(b)))) for a, b in ((call, other), (other, call)))
         named = set(tokens_of(urls[0][-1]))
         return written(other) if own and theirs and theirs <= named and own.isdisjoint(named) else None
-    for request in _requests_answered_so(call) if swapped_reference(asked, shown) else ():
+    requests = _requests_answered_so(call)
+    for request in requests if requests and swapped_reference(asked, shown) else ():
         swap = swapped_reference(asked, request.arguments.text or "")
         if request.name == call.name and swap and swap[1] in shown and swap[0] not in shown:
             return f"{request.name}({request.arguments.text})"
@@ -49,8 +50,9 @@ def answers_another(call: Call, run: Run) -> str | None:
 def _requests_answered_so(call: Call) -> list[ToolRequest]:
     """Those in the history that had the very result that this call was shown."""
     messages = ((call.turn.step.messages if call.turn else None) or ())[-_MAX_RECALLED:]
-    same = {m.call_id for m in messages if m.role == "tool" and m.call_id and m.text == call.result.text}
-    return [request for message in messages for request in message.requests if request.id in same]
+    shown = call.result.text
+    same = {m.call_id for m in messages if m.role == "tool" and m.call_id and m.text == shown}
+    return [request for message in messages for request in message.requests if request.id in same] if same else []
 
 
 def is_from_the_history(call: Call, given: Content) -> bool:
