@@ -5,7 +5,7 @@ from faultside._carrier import carrier, carry, resume
 from faultside._configure import Stats, configure, flush, stats
 from faultside._decorators import agent, compaction, handoff, llm, memory_read, memory_write, retrieval, tool, verifier
 from faultside._events import approval, constraint, outcome, record, run_id
-from faultside._guards import Stopped
+from faultside._state import Stopped
 
 __all__ = [
     "Call",

@@ -11,7 +11,7 @@ from opentelemetry import context, trace
 from opentelemetry.context import Context
 
 from faultside import _attributes as attr
-from faultside import _guards, _recording
+from faultside import _recording
 from faultside._blocks import record_on, run_id_of
 from faultside._content import label
 from faultside._facts import Facts, amount, checked, count
@@ -108,6 +108,8 @@ def constraint(
             if len(run.constraints) < MAX_CONSTRAINTS:
                 run.constraints[name] = text[:_MAX_CONSTRAINT]
         if enforce:
+            from faultside import _guards  # Most apps never need it, and `import faultside` must be short.
+
             limits = {check: given[check] for check in checks if check != "required_steps"}
             rule = str(text)[:_MAX_CONSTRAINT]
             guard = _guards.Guard(given.get("id") or label(rule), rule, enforce == "refuse", require_approval, **limits)
@@ -134,6 +136,8 @@ def approval(
         run, given = _checked(_Approval, fields)
         if run is None:
             return
+        from faultside import _guards
+
         by_name = None if arguments is None else checked("arguments", _by_name, arguments)
         _guards.note_approval(run, given.get("action"), bool(granted), by_name)
     except Exception as error:

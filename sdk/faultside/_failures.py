@@ -91,21 +91,16 @@ def stack_trace(error: BaseException, *, with_messages: bool) -> str:
 
 def returned(result: object) -> Failure | None:
     """The failure that a result reports, as with MCP's `isError`, `{"ok": false}` or an HTTP response."""
-    if is_a(result, dict) or is_a(result, str):
-        return _reported(result)
-    if result is None or type(result) in (list, tuple, int, float, bool):
-        return None
-    if is_a(result, BaseException):
-        return raised(result)
-    if type(result).__name__ == "Response":
-        code = _http_code(result)
-        body = (response_body(result) or b"")[:_MAX_MESSAGE].decode("utf-8", "replace")
-        return Failure(str(code), f"HTTP {code} {body}".strip(), code) if code else None
-    fields = vars(result) if type(result).__name__ == "CompletedProcess" else stored_fields(result)
-    return _reported(fields) if fields else None
-
-
-def _reported(result: object) -> Failure | None:
+    if not issubclass(type(result), (dict, str)):
+        if result is None or type(result) in (list, tuple, int, float, bool):
+            return None
+        if is_a(result, BaseException):
+            return raised(result)
+        if type(result).__name__ == "Response":
+            code = _http_code(result)
+            body = (response_body(result) or b"")[:_MAX_MESSAGE].decode("utf-8", "replace")
+            return Failure(str(code), f"HTTP {code} {body}".strip(), code) if code else None
+        result = vars(result) if type(result).__name__ == "CompletedProcess" else stored_fields(result)
     report = error_in(result)
     # Wording alone is for the classifier to weigh, since it also sees what the tool did.
     return Failure("tool_error", report.message, report.code) if report and not report.worded else None

@@ -19,7 +19,7 @@ from faultside._kinds.models import ModelCall
 from faultside._kinds.tools import ToolCall
 from faultside._recording import IDENTITY, Recording
 from faultside._runs import MAX_CONSTRAINTS, Run, runs
-from faultside._state import UsageError, counters, in_forked_child, process, warn_once
+from faultside._state import Stopped, UsageError, counters, in_forked_child, process, warn_once
 from faultside._values import Copier, is_opaque, to_json
 
 _MAX_ARGUMENT_BYTES = 4 << 20
@@ -28,16 +28,6 @@ _MAX_REMEMBERED = 10_000
 """Approvals, irreversible calls, and agents' latest calls. Past it the oldest are forgotten."""
 
 _lock = threading.RLock()
-
-
-class Stopped(Exception):
-    """Raised in place of a call that would break an enforced constraint. `constraint` is that constraint's id."""
-
-    __module__ = "faultside"
-
-    def __init__(self, message: str, constraint: str = "") -> None:
-        super().__init__(message)
-        self.constraint = constraint
 
 
 @dataclass(slots=True)

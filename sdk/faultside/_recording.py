@@ -137,17 +137,20 @@ class Recording:
         self.plan = plan
         self.outer = outer
         self.parent: Recording | None = parent
-        self.declared = {attr.CALLEE_VERSION: settings.version, **caller_attributes(outer), **plan.attributes}
+        caller: Any = outer.get(IDENTITY) or caller_attributes(outer)
+        self.declared = {attr.CALLEE_VERSION: settings.version, **caller, **plan.attributes}
         self.attributes: dict[str, Any] = {}
         """What was learned since the start. It goes on the span in one piece, at the end."""
-        self.start_ns = time.time_ns()
-        self.span = active.start_span(plan.span_name, outer, self.span_kind, self.declared, start_time=self.start_ns)
-        self.inner = Context({**outer, _SPAN: self.span, CALL: self})
-        recorded = self.span.is_recording()
-        self.run = run = run_in(outer, self.span.get_span_context().trace_id, register=recorded)
+        self.start_ns = now = time.time_ns()
+        self.span = span = active.start_span(plan.span_name, outer, self.span_kind, self.declared, start_time=now)
+        self.inner = Context(outer | {_SPAN: span, CALL: self})
+        recorded, trace_id = span.is_recording(), span.get_span_context().trace_id
+        joins = parent is not None and parent.run.trace_id == trace_id
+        run: Run = parent.run if joins else run_in(outer, trace_id, register=recorded)
+        self.run = run
         self.live = recorded or (run.guards is not None and run.guards.enforcing)
         if self.live:
-            next(self.run.spans)
+            next(run.spans)
             self.opened()
             _heartbeat.watch(self)
 
@@ -217,11 +220,6 @@ class Recording:
     def collector(self) -> Yields:
         return Yields(self)
 
-    def follow(self, result: Any) -> Any:
-        """End the call with its result, or hand back a stand-in that ends it later."""
-        self.end(result)
-        return result
-
     def finish(self) -> None:
         """Last additions, once everything else is known."""
 
@@ -289,8 +287,8 @@ class Recording:
         deadline = self.known(attr.DEADLINE)
         return float("inf") if deadline is None else self.start_ns + float(deadline) * 1e9
 
-    def end(self, result: object) -> None:
-        """The call returned. An output that the app recorded itself is kept."""
+    def follow(self, result: Any) -> Any:
+        """End the call with its result, or hand back a stand-in that ends it later. A recorded output is kept."""
         try:
             if self.live and not self.has_output:
                 self.record_output(result)
@@ -301,6 +299,7 @@ class Recording:
             report(error)
         finally:
             self.close()
+        return result
 
     def fail(self, error: BaseException) -> None:
         try:
@@ -363,8 +362,8 @@ class Recording:
                 attributes[slot + attr.CUT] = True
 
     def write(self, span: trace.Span, attributes: dict[str, Any]) -> None:
+        span.set_attributes(attributes)
         for key, value in attributes.items():
-            span.set_attribute(key, value)
             if type(value) is str and len(value) > process.longest_kept:
                 self._check_kept(span, key, value)
 

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Mapping
 from enum import Enum
 from typing import Any
-from urllib.parse import urlsplit
 
 from faultside._content import safe_text
 from faultside._values import MAX_DEPTH, is_a, stored_fields, to_json
@@ -86,6 +85,8 @@ def _key(key: object) -> str:
 
 def request_line(method: object, url: object, body: object) -> str:
     """An HTTP request as it is recorded and matched. The host is left out: it differs from one place to the next."""
+    from urllib.parse import urlsplit  # Whoever has made a request has loaded it.
+
     parts = urlsplit(str(url))
     text = body[: 2 * _MAX_REQUEST_BYTES] if isinstance(body, str | bytes) else ""
     text = text.decode("utf-8", "replace") if isinstance(text, bytes) else text

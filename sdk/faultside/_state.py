@@ -72,6 +72,16 @@ def tracer() -> trace.Tracer | None:
     return process.tracer
 
 
+class Stopped(Exception):
+    """Raised in place of a call that would break an enforced constraint. `constraint` is that constraint's id."""
+
+    __module__ = "faultside"
+
+    def __init__(self, message: str, constraint: str = "") -> None:
+        super().__init__(message)
+        self.constraint = constraint
+
+
 class UsageError(ValueError):
     """The SDK was called wrongly. Like any error of ours, it reaches the app only in strict mode."""
 

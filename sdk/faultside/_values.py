@@ -59,16 +59,6 @@ class _PlainOnly(pickle.Pickler):
         raise ValueError
 
 
-def _is_tiny(value: dict[Any, Any], max_bytes: int) -> bool:
-    if len(value) > _TINY:
-        return False
-    for key, item in value.items():
-        cls = type(item)
-        if type(key) is not str or not (len(item) <= max_bytes if cls is str else cls in _SCALARS):
-            return False
-    return True
-
-
 def small_json(value: object, max_bytes: int) -> str | None:
     """The JSON of a small value made only of built-in types, which most are; None for any other.
 
@@ -77,10 +67,15 @@ def small_json(value: object, max_bytes: int) -> str | None:
     pieces, so it can be stopped. With no memo, a cycle is an error. Nothing is ever unpickled.
     """
     try:
-        if not (type(value) is dict and _is_tiny(value, max_bytes)):
+        # A few scalars need no such check. The encoder itself refuses any key but a string.
+        items = value.values() if type(value) is dict and len(value) <= _TINY else (value,)
+        for item in items:
+            if type(item) in _SCALARS or (type(item) is str and len(item) <= max_bytes):
+                continue
             checker = _PlainOnly(_Budget(max_bytes), 4)
             checker.fast = True
             checker.dump(value)
+            break
         data: bytes = _orjson().dumps(value)
     except (ValueError, TypeError, RuntimeError):
         return None

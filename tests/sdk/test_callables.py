@@ -318,7 +318,7 @@ def test_cancellation_keeps_what_was_recorded(captured, deadline, status):
     assert (recorded.status, recorded.call_id, recorded.input.text) == (status, "c1", '{"query":"q"}')
 
 
-@pytest.mark.parametrize("method", ["set_attribute", "end", "start", "set_status"])
+@pytest.mark.parametrize("method", ["set_attributes", "end", "start", "set_status"])
 def test_a_broken_span_never_reaches_the_app_unless_strict(monkeypatch, method):
     def broken(*args, **kwargs):
         raise RuntimeError("telemetry")
@@ -340,7 +340,7 @@ def test_a_broken_span_never_reaches_the_app_unless_strict(monkeypatch, method):
     [
         (lambda: faultside.tool(component="cloud")(plain), "component must be one of local, external, third_party"),
         (lambda: faultside.tool(deadline="soon")(plain), "deadline must be a number"),
-        (lambda: faultside.llm(prices=3)(plain), r"prices must be \(input, output\)"),
+        (lambda: faultside.llm(prices=3)(plain), r"prices must be \(input, output"),
         (lambda: faultside.agent(dict), "put it on a method"),
         (lambda: faultside.tool(property(plain)), "put it below the other decorators"),
         (lambda: faultside.agent(lambda: faultside.record(raw=1))(), "does not apply to agent"),

@@ -164,7 +164,7 @@ def resource():
     server.server_close()
 
 
-def assert_everything_was_read(captured):
+def assert_everything_was_read(captured, api="completions"):
     call = step(captured, "llm")
     assert [(m.role, m.text, m.call_id, [r.id for r in m.requests]) for m in call.messages] == [
         ("system", "Be brief.", None, []),
@@ -175,7 +175,8 @@ def assert_everything_was_read(captured):
     assert (call.status, call.model, call.max_tokens, call.tools) == (Status.OK, "m", 7, {"weather": SCHEMA})
     assert (call.reply.content.whole, call.finish_reason, call.messages_cut) == ("Let me see.", "length", False)
     assert [(r.id, r.name, r.arguments.whole) for r in call.reply.requests] == [("c2", "weather", ARGUMENTS)]
-    assert call.usage == Usage(100, 7, 60, pytest.approx((40 * 2 + 7 * 10 + 60 * 0.5) / 1e6))
+    cost = pytest.approx((40 * 2 + 7 * 10 + 60 * 0.5) / 1e6)
+    assert call.usage == Usage(100, 7, 60, cost, cache_write_tokens=10 * (api == "messages"))
     assert captured.one("llm").name == "chat m"
 
 
@@ -185,18 +186,18 @@ llm = faultside.llm(prices=(2, 10, 0.5))
 @each_api
 def test_a_whole_reply(captured, resource, api):
     llm(resource(api).create)(model="m", **REQUESTS[api])
-    assert_everything_was_read(captured)
+    assert_everything_was_read(captured, api)
 
 
 @each_api
 def test_a_reply_as_a_dict(captured, api):
     llm(lambda request: WHOLE[api])({"model": "m", **REQUESTS[api]})
-    assert_everything_was_read(captured)
+    assert_everything_was_read(captured, api)
 
 
 def test_a_reply_as_an_http_response(captured):
     llm(lambda **request: httpx.Response(200, json=WHOLE["messages"]))(model="m", **REQUESTS["messages"])
-    assert_everything_was_read(captured)
+    assert_everything_was_read(captured, "messages")
     captured.spans.clear()
     llm(lambda: httpx.Response(529, text="overloaded"))()
     assert (step(captured).error.code, step(captured).reply) == (529, None)
@@ -214,7 +215,7 @@ def test_a_stream_is_read_as_the_app_reads_it(captured, resource, api):
     assert (stream.response.status_code, captured.spans) == (200, [])
     with stream as entered:
         assert len(list(entered)) == len(STREAMED[api])
-    assert_everything_was_read(captured)
+    assert_everything_was_read(captured, api)
 
 
 @each_api
@@ -227,13 +228,13 @@ def test_the_async_clients(captured, resource, api, stream):
                 assert len([event async for event in reply]) == len(STREAMED[api])
 
     asyncio.run(main())
-    assert_everything_was_read(captured)
+    assert_everything_was_read(captured, api)
 
 
 def test_anthropics_streaming_helper(captured, resource):
     with llm(resource("messages").stream)(model="m", **REQUESTS["messages"]) as stream:
         assert "".join(stream.text_stream) == "Let me see."
-    assert_everything_was_read(captured)
+    assert_everything_was_read(captured, "messages")
 
 
 def test_anthropics_async_streaming_helper(captured, resource):
@@ -242,7 +243,7 @@ def test_anthropics_async_streaming_helper(captured, resource):
             await stream.get_final_message()
 
     asyncio.run(main())
-    assert_everything_was_read(captured)
+    assert_everything_was_read(captured, "messages")
 
 
 def test_openais_streaming_helpers(captured, resource):
