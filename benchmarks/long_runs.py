@@ -79,7 +79,7 @@ def cost(turns, runs, form, settings):
         send(deployed, long_run(3, form))  # the first run loads code
         with deployed.store() as store:
             empty, before = store.size(), sum(deployed.cpu())
-            sent = [send(deployed, long_run(turns, form, first_page=run * turns)) for run in range(runs)]
+            sent = [send(deployed, long_run(turns, form, first_page=3 + run * turns)) for run in range(runs)]
             cpu, stored = sum(deployed.cpu()) - before, store.size() - empty
         only_verdict(deployed, turns)
     size, yardstick = map(sum, zip(*sent, strict=True))
@@ -97,12 +97,14 @@ def cost(turns, runs, form, settings):
 def whole(turns, form, kafka):
     """A run whose fault is in its last turn, and the server's peak memory."""
     with deployment("--grace", 1, kafka=kafka) as deployed:
-        size, yardstick = send(deployed, long_run(turns, form))
+        send(deployed, long_run(3, form))  # the first run loads code
+        before = deployed.cpu()
+        size, yardstick = send(deployed, long_run(turns, form, first_page=3))
         only_verdict(deployed, turns)
-        peak, cpu = max(map(peak_megabytes, (deployed.collector, deployed.classifier))), sum(deployed.cpu())
-    click.echo(
-        f"{turns:,} turns, {size / 1e6:,.0f} MB sent, classified whole: {cpu:.0f} s, {cpu / yardstick:.1f}x parsing"
-    )
+        peak, cpu = max(map(peak_megabytes, (deployed.collector, deployed.classifier))), deployed.cpu()
+    shares = [after - earlier for after, earlier in zip(cpu, before, strict=True)]
+    cost = f"{' + '.join(f'{share:.1f}' for share in shares)} s of CPU, {sum(shares) / yardstick:.1f}x parsing"
+    click.echo(f"{turns:,} turns, {size / 1e6:,.0f} MB sent, classified whole: {cost}")
     judge(f"peak {peak:.0f} MB", "under 600 MB", peak < 600)
 
 
@@ -112,7 +114,7 @@ def whole(turns, form, kafka):
 def waits(turns, form):
     """How long small runs wait for their verdict while a long one closes, and how long its page takes."""
     with deployment("--grace", 0) as deployed:
-        server, spans = deployed.classifier, long_run(turns, form)
+        server, spans = deployed.classifier, long_run(turns, form, first_page=3)
         send(deployed, long_run(3, form))
         server.http.get(f"/runs/{only_verdict(deployed, 3)['run_id']}").raise_for_status()
         for span in spans:

@@ -195,14 +195,19 @@ def cost(spans, at_once, rate, kafka, traces, turns):
     bodies, runs = recorded(traces, spans) if traces else synthetic(spans, at_once=at_once, turns=turns)
     with deployment(*(["--idle", 10] if traces else []), kafka=kafka) as deployed:
         measure(deployed, *synthetic(1000))  # the first runs load code and compile patterns
-        before = deployed.database_cpu()
+        with deployed.store() as store:
+            before, size = deployed.database_cpu(), store.size()
         result = measure(deployed, bodies, runs, workload.SPANS_A_REQUEST / rate if rate else 0)
         click.echo(result)
         if kafka:
             click.echo(f"PostgreSQL: {(deployed.database_cpu() - before) / result.spans * 1e6:.0f} µs a span")
         else:
             with deployed.store() as store:
-                click.echo(f"The store takes {store.size() / result.bytes:.2f}x the spans' size")
+                sent, stored = result.bytes / runs / 1e3, (store.size() - size) / runs / 1e3
+            cpu = sum(result.cpu) / runs * 1e3
+            click.echo(
+                f"A run: {result.spans / runs:.0f} spans, {sent:.0f} KB sent, {stored:.0f} KB stored, {cpu:.1f} ms"
+            )
     if not (kafka or traces or rate or turns or at_once != AT_ONCE):
         judge(f"{result.ratio:.1f}x parsing", "at most 8x", result.ratio <= 8)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import secrets
 import subprocess
 from contextlib import ExitStack, contextmanager
@@ -119,7 +120,8 @@ def an_outage_loses_no_span(otelcol, server, fail, mend):
         if number == len(batches) // 4:
             fail()
         otelcol.http.post("/v1/traces", content=encode_protobuf(batch)).raise_for_status()
-    wait_for(lambda: "Will retry" in otelcol.log.read_text(), "the Collector to meet the outage")
+    # The Kafka client tries again by itself, below the exporter.
+    wait_for(lambda: re.search("Will retry|produce request failed", otelcol.log.read_text()), "a failed attempt")
     mend()
     for run in runs:
         expected = classified(run)

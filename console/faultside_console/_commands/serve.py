@@ -37,7 +37,7 @@ class _Amount(click.FloatRange):
         return number if number < 1e9 else self.fail(f"{value} is not a finite number below a billion.", param, ctx)
 
 
-class _WebhookUrl(click.ParamType):
+class _WebhookUrl(click.ParamType):  # type: ignore[type-arg]  # generic only in the newest click
     name = "url"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Webhook:
