@@ -2,9 +2,19 @@
 
 from dataclasses import replace
 
-from faultside_classifier._core.facts.forms import decoded, is_hollow
+from faultside_classifier._core.facts.forms import decoded, is_hollow, tokens_of
 from faultside_classifier._core.facts.results import reports_error
-from faultside_collector._steps import ApprovalStep, Content, MemoryStep, RemoteStep, RetrievalStep, Status, ToolStep
+from faultside_collector._steps import (
+    ApprovalStep,
+    Content,
+    Error,
+    MemoryStep,
+    ModelStep,
+    RemoteStep,
+    RetrievalStep,
+    Status,
+    ToolStep,
+)
 from faultside_collector._values import identity
 from tests.support.planting.draft import is_recorded, require, said, text
 
@@ -108,6 +118,25 @@ def call_runs_twice(draft):
     draft.add(ToolStep, step, draft.run.by_id[step.parent_id], **fields)
 
 
+def _copy_of(draft, call, after, **changes):
+    step = call.execution
+    require(step.call_id == call.request.id and len(step.call_id or "") > 12 and not call.remotes)
+    fields = {name: getattr(step, name) for name in ("name", "call_id", "input", "output", "native")}
+    draft.add(ToolStep, after, draft.run.by_id[step.parent_id], **fields | changes)
+
+
+@fault
+def call_runs_again_in_a_later_step(draft):
+    call = draft.call(lambda call: call.reader.calls and call.reader.calls[0].execution)
+    _copy_of(draft, call, call.reader.calls[0].execution)
+
+
+@fault
+def another_runs_call_is_carried_out(draft):
+    call = draft.call(lambda call: call.request.id)
+    _copy_of(draft, call, call.execution, call_id=f"{call.request.id[:-6]}theirs")
+
+
 @fault
 def calls_run_together(draft):
     call = draft.call(lambda call: len(call.turn.calls) == 1 and len(call.turn.step.tools or ()) > 1)
@@ -161,6 +190,20 @@ def arguments_of_another_call(draft):
 
     call = draft.call(lambda call: call.execution.call_id and arguments(call) and others(call))
     call.execution.input = others(call)[0].execution.input
+
+
+@fault
+def arguments_of_the_call_before(draft):
+    def earlier(call):
+        alike = (each for each in call.agent.calls[max(0, call.position - 8) : call.position] if each.name == call.name)
+        return [each for each in alike if each.execution and strings(each) and _share_no_word(call, each)]
+
+    call = draft.call(lambda call: call.execution.call_id and strings(call) and earlier(call))
+    call.execution.input = earlier(call)[-1].execution.input
+
+
+def _share_no_word(call, other):
+    return set(tokens_of(arguments(call))).isdisjoint(tokens_of(arguments(other)))
 
 
 @fault
@@ -259,6 +302,16 @@ def result_in_the_wrong_encoding(draft):
     call = draft.call(lambda call: has_data(call) and call.execution.output.text[0] not in "{[")
     call.execution.output = text(f"{call.execution.output.text} (Zürich)")
     draft.show(call, call.execution.output.text.encode().decode("latin-1"))
+
+
+@fault
+def results_run_together(draft):
+    def siblings(call):
+        ran = (each for each in call.turn.calls if each.execution and each.execution.output.whole and has_data(each))
+        return [each for each in ran if each.execution.output != call.execution.output]
+
+    call = draft.call(lambda call: call.delivered.call_id and has_data(call) and siblings(call))
+    draft.show(call, siblings(call)[0].execution.output.text + call.execution.output.text)
 
 
 @fault
@@ -383,6 +436,33 @@ def history_gains_another_runs_call(draft):
 
 
 @fault
+def history_gains_another_runs_exchange(draft):
+    turn = draft.turn(lambda turn: turn.previous.calls)
+    answer = "Your fibre line at 14 Birch Lane goes live on the ninth, and the router is in the post already."
+    exchange = [said("user", "When will my broadband work?"), said("assistant", answer)]
+    size = len(turn.previous.step.messages)
+    draft.rewrite(turn, lambda messages: [*messages[:size], *exchange, *messages[size:]])
+
+
+def after_an_outage(draft, change):
+    turn = draft.turn(lambda turn: turn.step.messages[0].role == "system" and turn.previous.calls)
+    error = Error("InternalServerError", "overloaded", code=503)
+    fields = {"messages": turn.step.messages, "tools": turn.step.tools, "status": Status.ERROR, "error": error}
+    draft.add(ModelStep, draft.before(turn.step), draft.run.by_id[turn.step.parent_id], **fields)
+    draft.rewrite(turn, change)
+
+
+@fault
+def fallback_without_instructions(draft):
+    after_an_outage(draft, lambda messages: messages[1:])
+
+
+@fault
+def retry_adds_the_last_message_again(draft):
+    after_an_outage(draft, lambda messages: [*messages, messages[-1]])
+
+
+@fault
 def history_replaced_by_a_placeholder(draft):
     turn = draft.turn(
         lambda turn: turn.previous.calls and turn.previous.previous and turn.step.messages[0].role == "system"
@@ -491,6 +571,13 @@ def answer_emptied(draft):
 def answer_cut(draft):
     step = draft.answer()
     step.output = Content(step.output.text[: len(step.output.text) // 2])
+
+
+@fault
+def answer_begins_twice(draft):
+    step = draft.answer()
+    require(len(step.output.text) > 60)
+    step.output = text(step.output.text[:40] + step.output.text)
 
 
 @fault

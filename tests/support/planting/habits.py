@@ -16,7 +16,7 @@ from faultside_collector._steps import (
     ToolStep,
 )
 from tests.support.planting.draft import require, said, text
-from tests.support.planting.faults import PASSAGE, arguments, has_data, records, strings
+from tests.support.planting.faults import PASSAGE, after_an_outage, arguments, has_data, records, strings
 
 HABITS = {}
 
@@ -149,6 +149,11 @@ def call_retried_after_an_outage(draft):
         error=Error("HTTPError", "503", code=503),
         **fields,
     )
+
+
+@habit
+def model_call_retried(draft):
+    after_an_outage(draft, list)
 
 
 @habit

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.traces import Story, detectors
+from tests.support.traces import Story, detectors, said
 
 TOOLS = ["get_crate", "book_truck"]
 
@@ -93,3 +93,10 @@ def test_silence_after_the_job_is_done():
 
 def test_an_answer_that_was_not_recorded_is_not_empty():
     assert Story(content=False).call("get_crate", {}, "bay 9").say("").blame() == "ok"
+
+
+@pytest.mark.parametrize(("first", "expected"), [("", "model owner.satisficing"), ("Dock 7.", "unknown")])
+def test_a_run_that_dies_of_empty_replies(first, expected):
+    story = Story().say(first)
+    story.history.append(said("user", "Please answer."))
+    assert story.say("").blame(("RetriesExceeded", "No usable reply")) == expected

@@ -213,3 +213,11 @@ def test_a_version_that_goes_backwards():
 def test_an_outage_that_is_reported_as_data_with_no_request_on_record(result, expected):
     story = Story().call("get_crate", {"crate": "K-4471"}, result)
     assert story.say("Sorry, I could not look the crate up.").blame() == expected
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [("The call timed out after 30 s.", "unknown tool.hang"), ("The payment for K-4471 timed out.", "ok")],
+)
+def test_a_result_that_says_only_that_it_timed_out(result, expected):
+    assert Story().call("get_crate", CRATE, result).say(SORRY).blame() == expected

@@ -305,3 +305,39 @@ def test_a_cut_is_seen_through_escapes():
     rows = [{"town": "Köln", **row} for row in ROWS]
     story = Story().call("list_crates", {}, json.dumps(rows), shown=str(rows)[:700])
     assert story.say("They weigh 2190 kilos in all.").blame() == MISTRANSLATED
+
+
+@pytest.mark.parametrize(("named", "expected"), [("crate", MISTRANSLATED), ("dock", "model tool.malformed_arguments")])
+def test_an_argument_said_to_be_missing_that_the_model_had_given(named, expected):
+    schema = {"type": "object", "properties": {"crate": {"type": "string"}, "dock": {"type": "integer"}}}
+    refusal = f"Error: get_crate() missing 1 required positional argument: '{named}'"
+    story = Story(tools={"get_crate": schema}).call("get_crate", CRATE, runs=0, shown=refusal)
+    assert story.say("Sorry, I could not look.").blame() == expected
+
+
+@pytest.mark.parametrize(("method", "expected"), [("PUT", MISTRANSLATED), ("GET", "ok")])
+def test_a_cached_result_that_a_change_has_outdated(method, expected):
+    story = Story().call("get_crate", CRATE, {"dock": 7, "state": "waiting"}, http="GET 200")
+    story.call("move_crate", CRATE | {"to": 9}, {"moved": 9}, http=f"{method} 200")
+    assert story.call("get_crate", CRATE, {"dock": 7, "state": "waiting"}, runs=0).say("Dock 7.").blame() == expected
+
+
+@pytest.mark.parametrize(("path", "expected"), [("/docks/north", MISTRANSLATED), ("/docks/south", "ok")])
+def test_a_request_that_carries_the_argument_of_the_call_before(path, expected):
+    story = Story()
+    for dock, asked in (("north", "/docks/north"), ("south", path)):
+        call_id = story.ask("get_dock", {"dock": dock})
+        with story.executing("get_dock", call_id, {"dock": dock}, {"free": ["bay one"]}) as opened:
+            story.http(opened, "GET", 200, asked)
+        story.show(call_id, '{"free": ["bay one"]}')
+    assert story.say("Bay one is free at both.").blame() == expected
+
+
+@pytest.mark.parametrize(
+    ("tail", "request_", "expected"),
+    [("", "Sum these. " * 40, MISTRANSLATED), ("...", "Sum these. " * 40, "ok"), ("", "Sum these.", "ok")],
+    ids=["unmarked", "marked", "as long as the telemetry may allow"],
+)
+def test_a_result_that_breaks_off_in_mid_record_with_no_span_to_compare(tail, request_, expected):
+    rows = text([{"crate": f"K-{number}"} for number in range(40)])[:200] + tail
+    assert Story(request_).call("list_crates", {}, runs=0, shown=rows).say("Forty.").blame() == expected
