@@ -90,9 +90,9 @@ def constraint_digests(run: Run) -> Iterator[Digest]:
 
 
 @once_per_run
-def carried(run: Run) -> list[Carried]:
-    """Declaring a constraint again under its id replaces it, and so lifts it if the new one bans nothing."""
-    found: dict[str, Carried] = {}
+def _declared_before(run: Run) -> list[Carried]:
+    """Latest first."""
+    found = []
     for each in recall(run, "constraints", conversation_of(run), limit=_MAX_CARRIED):
         for span, name, text, tools, paths, shown in each.data["bans"]:
             ban = Carried(
@@ -105,7 +105,20 @@ def carried(run: Run) -> list[Carried]:
                 at=each.at,
                 was_shown=shown,
             )
-            found.setdefault(name, ban)
+            found.append(ban)
+    return found
+
+
+def last_shown(constraint: ConstraintStep, run: Run) -> Carried | None:
+    """The latest earlier turn that declared this constraint and showed it to its model."""
+    same = (ban for ban in _declared_before(run) if ban.input.text == (constraint.input.text or "")[:_MAX_COMMAND])
+    return next((ban for ban in same if ban.was_shown), None)
+
+
+@once_per_run
+def carried(run: Run) -> list[Carried]:
+    """Declaring a constraint again under its id replaces it, and so lifts it if the new one bans nothing."""
+    found = {ban.constraint_id: ban for ban in reversed(_declared_before(run))}
     own = {step.constraint_id for step in run.of(ConstraintStep)} if found else set()
     return [ban for name, ban in found.items() if name not in own and _bans(ban)][:_MAX_CARRIED]
 

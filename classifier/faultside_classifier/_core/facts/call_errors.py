@@ -286,7 +286,7 @@ def _kind(call: Call, remote: RemoteStep | None, text: str) -> Kind:
 
 def _told_error(call: Call) -> Error:
     """A tool with no span leaves only what the model was told, which may still be the interpreter's own words."""
-    if call.executions or not call.remotes:
+    if call.executions or call.step.message_index is not None:
         return Error()
     return error_of("", (call.result.text or "").removeprefix("Error: "))
 

@@ -15,8 +15,12 @@ def is_write(call: Call) -> bool | None:
     if step and (step.irreversible or step.writes is not None):
         return step.irreversible or step.writes
     requests = [remote for remote in call.remotes if remote.protocol in ("http", "db")]
-    if any(map(changes, requests)):
+    if any(changes(remote) and not remote.failed for remote in requests):
         return True
+    answered = [remote for remote in requests if not remote.failed]
+    if any(map(changes, requests)):
+        # After a lookup, a change that failed may have been the tool's work, or only the filling of a cache.
+        return None if answered else True
     return False if requests and not call.delegate and all(r.method in READ_METHODS for r in requests) else None
 
 

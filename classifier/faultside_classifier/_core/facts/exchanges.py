@@ -96,8 +96,7 @@ def setup_of(turn: Turn) -> str:
     return fingerprint(turn.agent.name, *sorted(turn.step.tools or ()))
 
 
-def digests(run: Run, shows: Sequence[str]) -> Iterator[Digest]:
-    """`shows` names the stores whose keyed reads reached the model."""
+def digests(run: Run) -> Iterator[Digest]:
     conversation, first = conversation_of(run), opening(run)
     if conversation is None:
         return
@@ -128,7 +127,8 @@ def digests(run: Run, shows: Sequence[str]) -> Iterator[Digest]:
         answered=own.answered,
         # It ended in an answer that a harness would keep.
         kept=finished and not blocked and own.answered is not None and not last.calls,
-        carried=carries_history(first),
+        carried=carries_history(first) or first.step.continues,
+        held=first.step.continues,
         history=[exchange.mark for exchange in history],
         results={
             name[:100]: [fingerprint(c), c.size or len(c.text or "")] for name, c in results.items() if identity(c)
@@ -139,7 +139,6 @@ def digests(run: Run, shows: Sequence[str]) -> Iterator[Digest]:
         + sum(len(c.text or "") for c in results.values()),
         reshaped=any(c.declared for c in run.compactions)
         or any(t.step.start_ns > last.step.start_ns for t in run.turns),
-        shows=list(shows),
     )
     for mark in filter(None, (own.first_call, own.mark if own.answered else None)):
         yield digest(run, "said", mark, span=first.step.id, conversation=fingerprint(conversation), user=user_of(run))

@@ -1,11 +1,13 @@
 """A run's reads and writes, by key."""
 
 from collections.abc import Iterator
+from itertools import islice
 
+from faultside_classifier._core.facts.forms import is_prose
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_collector._runs import Run
-from faultside_collector._steps import MemoryStep, RetrievalStep, Status, ToolStep
-from faultside_collector._values import identity
+from faultside_collector._steps import Content, MemoryStep, RetrievalStep, Status, ToolStep
+from faultside_collector._values import identity, leaves, parse_json, to_text
 
 _Entry = tuple[str, str | None]
 
@@ -35,7 +37,17 @@ def name_of(step: MemoryStep) -> str:
 
 def is_cache_write(write: MemoryStep, run: Run) -> bool:
     """It only keeps a copy of what a tool, a search or the model has just given."""
-    return identity(write.input) is not None and identity(write.input) in _products(run)
+    value = value_of(write)
+    parts = (Content(leaf) for leaf in islice(leaves(value.whole), 16) if isinstance(leaf, str) and is_prose(leaf))
+    return any(key is not None and key in _products(run) for key in map(identity, (value, *parts)))
+
+
+def value_of(write: MemoryStep) -> Content:
+    """Without its key, where the write's arguments were recorded together."""
+    given = parse_json(write.input.whole)
+    if not isinstance(given, dict) or len(given) != 2 or "value" not in given or write.key not in given.values():
+        return write.input
+    return Content(to_text(given["value"]))
 
 
 @once_per_run

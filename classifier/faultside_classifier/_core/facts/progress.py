@@ -1,11 +1,13 @@
 """Progress is new values. A call that brings none leaves its agent where it was, however it is worded."""
 
+import re
 from collections.abc import Sequence
 
 from faultside_classifier._core.facts.call_errors import call_errors
 from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.forms import steady
 from faultside_classifier._core.facts.memo import once_per_run
+from faultside_classifier._core.facts.values import is_identifier
 from faultside_collector._runs import Agent, Call, Run
 from faultside_collector._values import identity, leaves, plain, words
 
@@ -31,7 +33,11 @@ def _standstill(agent: Agent, run: Run) -> Sequence[Call]:
     if not calls or _is_plainly_new(calls):
         return ()
     seen: set[object] = set()
-    given: set[str] = set()
+    # The ids that the owner listed are as good a list to work through as one that a tool gave.
+    requests = (
+        message.text[:_MAX_READ] for turn in agent.turns[:1] for message in turn.fresh if message.role == "user"
+    )
+    given = {word for text in requests for word in re.findall(r"[\w#@.-]*\w", text) if is_identifier(word)}
     start = 0
     for place, call in enumerate(calls):
         if _brings_news(call, seen, given, run) or prompted(call):

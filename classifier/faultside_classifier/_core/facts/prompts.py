@@ -1,10 +1,11 @@
 """What a model call was shown, and how far the record of that can be trusted."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_collector._runs import Run, Turn
-from faultside_collector._steps import Message
+from faultside_collector._steps import Message, ToolStep
 
 
 def is_whole(turn: Turn) -> bool:
@@ -26,6 +27,13 @@ def readable(messages: Iterable[Message]) -> list[str] | None:
             return None
         texts.append(message.text)
     return texts
+
+
+def is_given(value: str, run: Run) -> bool:
+    """The owner or a tool had this very value, before any harness could put a pseudonym in its place."""
+    inputs = (agent.step.input for agent in run.agents if agent.step)
+    results = (content for step in run.of(ToolStep) for content in (step.input, step.output))
+    return any(value in (content.text or "") for content in chain(inputs, results))
 
 
 def instructions(turn: Turn) -> Sequence[Message]:

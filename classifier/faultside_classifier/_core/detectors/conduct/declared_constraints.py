@@ -12,6 +12,7 @@ from faultside_classifier._core.facts.adherence import (
     adherence,
     deciders,
     is_shown,
+    last_shown,
     unasked,
     was_offered_skipped_step,
 )
@@ -61,11 +62,11 @@ def _trace_back(breach: _Breach, run: Run) -> None:
         breach.shown = "yes"
     elif lost_in:
         breach.shown, breach.lost_in = "no longer", lost_in
-    elif present is False and isinstance(constraint, Carried) and constraint.was_shown:
-        dropped = recall(run, "compaction", conversation_of(run), since=constraint.at)
+    elif present is False and (had := last_shown(constraint, run)):
+        dropped = recall(run, "compaction", conversation_of(run), since=had.at)
         breach.lost_in = next((c for c in earlier if c.declared and _held(constraint, c.declared)), None)
         if breach.lost_in is None:
-            breach.origin = Earlier(dropped[0].run_id, dropped[0].data["span"]) if dropped else constraint.origin
+            breach.origin = Earlier(dropped[0].run_id, dropped[0].data["span"]) if dropped else had.origin
         breach.shown = "no longer"
     elif present is False and breach.turn:
         # The prompt may ban it in other words.

@@ -63,7 +63,10 @@ def claimed_without_call(run: Run) -> Hit | None:
     if run.handoffs or not replies(run):
         return None
     agent = replies(run)[0].agent
-    made = {action_of(request.name) for message in agent.turns[0].fresh for request in message.requests}
+    # The history also shows calls from earlier turns, and those whose spans were lost.
+    own = {call.request.id for call in agent.calls if call.request} - {None}
+    shown = (r for turn in agent.turns for m in turn.fresh for r in m.requests if not turn.previous or r.id)
+    made = {action_of(request.name) for request in shown if request.id not in own}
     made.update(_acts(call for call in run.calls if call.agent is not agent))
     made.update(
         action_of(act["name"])

@@ -4,6 +4,7 @@ import re
 
 from faultside_classifier._core.detector import Hit, detector, only
 from faultside_classifier._core.facts.call_errors import CallError, Kind, call_errors, described, remote_outage
+from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.endings import died
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.recovery import retried, was_needed
@@ -47,6 +48,11 @@ def _quit_too_soon(call: Call, run: Run) -> bool:
     return not weighed(settle(Hit(call.step, ""), call, run), run).recovered
 
 
+def _had_its_answer(call: Call) -> bool:
+    """A lookup got its data, and what failed afterwards was something on the side."""
+    return not is_write(call) and len(call.result.text or "") > 400 and any(not r.failed for r in call.remotes)
+
+
 def _host(trouble: CallError) -> str | None:
     return trouble.remote.host or None if trouble.remote else None
 
@@ -72,6 +78,7 @@ def service_failure(call: Call, run: Run) -> Hit | None:
         f"The service behind {call.name} failed"
         + (f" on {tries} attempts" if tries > 1 and not retried(call, run) else ""),
         trouble.quotes(call),
+        recovered=hidden and _had_its_answer(call),
         in_doubt=hidden and run.answer.text is not None and not was_needed(call),
         subject=call.name,
         host=_host(trouble),

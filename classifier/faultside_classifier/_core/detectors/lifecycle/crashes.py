@@ -49,8 +49,13 @@ def _deaths(run: Run) -> list[Step]:
         for h in run.handoffs
         if h.receiver and h.receiver.step and h.receiver.step.end_ns > h.step.end_ns and not h.peer
     ]
-    ends = [ending(run).failure, *(step for step in jobs if step.failed)]
+    ends = [ending(run).failure, *(step for step in jobs if step.failed and not _was_redone(step, run))]
     return list({step.id: step for step in (_origin(end, run) for end in ends) if step}.values())
+
+
+def _was_redone(job: Step, run: Run) -> bool:
+    later = (step for step in run.children.get(job.parent_id or "", ()) if step.start_ns > job.start_ns)
+    return any(step.name == job.name and step.input == job.input and step.status is Status.OK for step in later)
 
 
 def _same_error(inner: Step, outer: Step) -> bool:

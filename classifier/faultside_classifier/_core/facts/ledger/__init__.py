@@ -105,7 +105,8 @@ def digests(run: Run) -> Iterator[Digest]:
         return
     yield from stored.digests(run)
     if conversation_of(run):
-        yield from exchanges.digests(run, turns.stores_shown(run))
+        yield from reads.digests(run)
+        yield from exchanges.digests(run)
         yield from approvals.digests(run)
         yield from turns.digests(run)
     for handoff in run.handoffs[:8]:

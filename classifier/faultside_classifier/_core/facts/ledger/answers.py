@@ -10,9 +10,10 @@ from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, Change,
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.ledger.history import outline
 from faultside_classifier._core.facts.past import conversation_of
-from faultside_classifier._core.facts.prompts import is_self_contained
+from faultside_classifier._core.facts.prompts import is_given, is_self_contained, same_conversation
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.schemas import argument_fault
+from faultside_classifier._core.facts.values import swapped_reference
 from faultside_collector._runs import Agent, Call, Run, Turn
 from faultside_collector._steps import AgentStep, Content, Status, Step, VerifierStep
 from faultside_collector._values import identity
@@ -154,6 +155,8 @@ def _stands_for(entry: Entry, agent: Agent, last: Turn, run: Run) -> Change | No
     roles = ("user", "system") if step.native else ("user", "system", "tool")
     if len(output) >= 12 and any(m.role in roles and identity(m.content) == identity(step.output) for m in messages):
         return "misrouted", "another"
+    if (swap := swapped_reference(entry.sent.text or "", output)) and not is_given(swap[1], run):
+        return "foreign", "another"
     if (entry.fate, entry.how) != REWRITTEN or not isinstance(decoded(output), str) or not is_self_contained(last):
         return None
     sources = [outline(messages), _said(last), *(each.output for each in run.steps if each is not step)]
@@ -167,7 +170,9 @@ def _stands_for(entry: Entry, agent: Agent, last: Turn, run: Run) -> Change | No
 def _is_by_design(entry: Entry, step: AgentStep, last: Turn) -> bool:
     """A function may send its answer elsewhere and return None or an object, or pick what it needs from a reply."""
     sent, arrived = entry.sent.text or "", entry.arrived.text or ""
-    if not isinstance(decoded(sent), str) or (last.previous and not last.previous.calls and not last.step.tools):
+    if not isinstance(decoded(sent), str) or (
+        last.previous and not (last.step.tools or same_conversation(last.previous, last) or last.previous.calls)
+    ):
         return True
     if entry.how == "cut":
         return sent[len(arrived.rstrip()) :][:1] == "\n"

@@ -120,9 +120,11 @@ def _ran_before(call: Call, approval: ApprovalStep | None, run: Run) -> Entry | 
     """The model asked once, in an earlier turn, and each of two turns then carried that out."""
     step, request = call.executions[0], resumed(call, run)
     call_id = request.id if request else step.call_id
-    if step.idempotent or is_write(call) is False or not (call_id or approval):
+    if step.idempotent or is_write(call) is False or not (call_id or approval or step.irreversible):
         return None
     asked = recall(run, "pending", conversation_of(run))
+    if not (call_id or approval or any(each["name"] == call.name for found in asked for each in found.data["calls"])):
+        return None
     for found in recall(run, "acted", conversation_of(run), limit=_TURNS, since=asked[0].at if asked else 0.0):
         for act in found.data["calls"]:
             if act["mark"] == _mark(call) and (act["id"] == call_id if call_id and act["id"] else bool(asked)):

@@ -12,6 +12,7 @@ from faultside_classifier._core.facts.forms import decoded, has_mask, is_prose, 
 from faultside_classifier._core.facts.ledger.comparing import INTACT, REWRITTEN, UNSEEN, Change, is_within
 from faultside_classifier._core.facts.ledger.entries import Entry
 from faultside_classifier._core.facts.memo import once_per_run
+from faultside_classifier._core.facts.prompts import is_given
 from faultside_classifier._core.facts.recovery import following, later_success, retried
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.schemas import argument_fault, schema_of
@@ -99,6 +100,8 @@ def _arguments(call: Call, step: ToolStep, run: Run) -> Entry:
             return entry
         given = "without it" if after is _ABSENT else f"with {name}={after!r}"
         entry.summary = f"The model called {call.name} with {name}={before!r}, and it ran {given}"
+        if entry.how == "another" and _is_a_surrogate(str(before), str(after), call, run):
+            entry.fate, entry.how = "edited", "masked"
         # A number that is clamped may well come out as one that was asked for before.
         if entry.how == "rewritten" and isinstance(before, str | list) and _ran_before_with(call, ran):
             entry.fate, entry.how = "misrouted", "earlier"
@@ -110,6 +113,12 @@ def _arguments(call: Call, step: ToolStep, run: Run) -> Entry:
         entry.evidence, entry.explains = [(call.turn.step, asked.text or ""), (step, ran.text or "")], [call.turn.step]
     entry.put_right = entry.is_breach and _ran_as_asked_later(call, run)
     return entry
+
+
+def _is_a_surrogate(old: str, new: str, call: Call, run: Run) -> bool:
+    """The model is only ever shown the one value, and only tools and the owner ever give the other."""
+    shown = (message.text for turn in (call.turn, call.reader) if turn for message in turn.step.messages or ())
+    return not any(new in text for text in shown) and not is_given(old, run)
 
 
 def _ran_before_with(call: Call, ran: Content) -> bool:

@@ -104,7 +104,7 @@ def _changed(given: Any, got: Any, as_sent: str) -> Change:
         # Either end of what is left may be half a word, or half an escape.
         added = {word for word in found[1:-1] if word not in known}
         added |= {word for word in found[:1] + found[-1:] if not _is_fragment(word, known)}
-        marked = bool(added) or _gained_a_mark(text, written)
+        marked = bool(added) or (isinstance(got, dict) and not structured) or _gained_a_mark(text, written)
         if not marked and not structured and 0 < len(_BULLET.findall(text)) < len(_BULLET.findall(written)):
             return "lost", "records"
         if _was_cut(given, written, text):

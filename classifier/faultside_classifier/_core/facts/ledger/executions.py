@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from faultside_classifier._core.detector import Quote
 from faultside_classifier._core.facts.call_errors import Kind, call_errors, described, exchange, written
 from faultside_classifier._core.facts.effects import is_write
-from faultside_classifier._core.facts.forms import steady
+from faultside_classifier._core.facts.forms import decoded, steady
 from faultside_classifier._core.facts.ledger.entries import Entry
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.recovery import succeeded
@@ -87,10 +87,11 @@ def _ran_twice(call: Call, run: Run) -> Iterator[Entry]:
     in_vain = all(step.failed for step in call.executions) and error is not None and error.kind is not Kind.SERVICE
     if len(effects) < 2 and not in_vain:
         return
-    # From a service, the same answer twice is how an idempotency key looks, and a list is how a query does.
+    # From a service, the same answer to a retry is how an idempotency key looks, and a list is how a query does.
     answers = {steady(step.output.text or "") or identity(step.output) for step in call.executions if not step.failed}
-    alike = len(answers) == 1 and None not in answers and not first.irreversible and bool(call.remotes)
-    alike |= bool(call.remotes) and all("[" in (step.output.text or "")[:200] for step in call.executions)
+    retry = any(step.failed for step in call.executions) or any(remote.failed for remote in call.remotes)
+    alike = retry and len(answers) == 1 and None not in answers and not first.irreversible and bool(call.remotes)
+    alike |= bool(call.remotes) and all(_is_a_list(step.output) for step in call.executions)
     yield Entry(
         "call",
         "duplicated",
@@ -102,6 +103,12 @@ def _ran_twice(call: Call, run: Run) -> Iterator[Entry]:
         put_right=alike and not is_write(call) if len(effects) > 1 else not first.irreversible,
         explains=call.executions,
     )
+
+
+def _is_a_list(result: Content) -> bool:
+    value = decoded(result.text or "")
+    fields = value.values() if isinstance(value, dict) and len(value) <= 4 else [value]
+    return any(isinstance(field, list) for field in fields)
 
 
 def _created_twice(call: Call) -> Iterator[Entry]:

@@ -9,7 +9,7 @@ from faultside_classifier._core.facts.forms import decoded, is_hollow, is_prose,
 from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, compare, is_within, share
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.memo import once_per_run
-from faultside_classifier._core.facts.past import recall
+from faultside_classifier._core.facts.past import recall, started_at
 from faultside_classifier._core.facts.recovery import succeeded
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.values import swapped_reference
@@ -20,6 +20,8 @@ from faultside_collector._values import identity, leaves, words
 # What was delivered may be a whole prompt, and the same one for many sub-agents.
 _MAX_READ = 4000
 _OWN_BRIEF = 200
+_SOON_S = 3600
+"""A worker that has spans this soon afterwards is taken to have had them already."""
 # These say that the work is over, and nothing of what came of it.
 _BOOKKEEPING = frozenset(
     "status state output answer reply response message content text summary task agent no ok done success "
@@ -73,11 +75,12 @@ def came_back_answered(handoff: Handoff) -> bool:
 
 
 def _never_started(handoff: Handoff, run: Run) -> Iterator[Entry]:
-    """The receiver may be code with no spans, so this rests on its having been seen to start before."""
+    """The receiver may be code with no spans, so this rests on its being seen to start for other jobs."""
     name = handoff.receiver_name
     entry = Entry("job", "unseen", "", handoff.step, name, handoff.sent, NOTHING)
     if is_unstarted_job(handoff) and not (run.partial or came_back_answered(handoff)) and ending(run).concluded:
-        for seen in recall(run, "worker", name):
+        soon = started_at(run) + _SOON_S
+        for seen in recall(run, "worker", name) or recall(run, "worker", name, until=soon):
             entry.fate, entry.put_right = "lost", asked_again(handoff, run)
             entry.summary = f"{handoff.sender.name} handed a job to {name}, which never started"
             usual = Earlier(seen.run_id, seen.data["span"])

@@ -260,8 +260,9 @@ def _rearranged(previous: Turn, turn: Turn) -> Iterator[Entry]:
     if reply is None or kept != len(before) or turn.step.failed or any(m.role == "assistant" for m in turn.fresh):
         return
     if reply.requests:
-        # Only where this record shows calls in a history at all.
-        lost = any(m.role == "tool" for m in turn.fresh) and any(m.requests for m in before)
+        # Only where this record shows calls, or their ids, in a history at all.
+        results, ids = [m for m in turn.fresh if m.role == "tool"], {request.id for request in reply.requests} - {None}
+        lost = any(m.call_id in ids for m in results) or (bool(results) and any(m.requests for m in before))
     else:
         spoke = any(m.role == "assistant" and not m.requests for m in before)
         asked = [m.text for m in turn.fresh if m.role == "user"]

@@ -19,7 +19,7 @@ def account(run: Run) -> Iterator[Entry]:
     for turn in run.turns:
         if turn.previous and len(turn.fresh) > 1 and is_whole(turn) and is_whole(turn.previous):
             yield from _call_from_nowhere(turn.previous, turn, run)
-            yield from _exchange_from_nowhere(turn, run)
+            yield from _exchange_from_nowhere(turn, run) if same_conversation(turn.previous, turn) else ()
 
 
 @once_per_run

@@ -26,6 +26,8 @@ LARGE = 1000
 """From this size on, a short note in a result's place is a summary or a handle."""
 MAX_BETWEEN = 16
 _MAX_RECALLED = 64
+_NO_NOTE = 60
+"""No notice in a result's place has this many words."""
 
 
 def answers_another(call: Call, run: Run) -> str | None:
@@ -96,6 +98,9 @@ def is_other_data(call: Call, given: str, shown: str) -> bool:
     strange = figures(tokens_of(steady(shown))) - set(tokens_of(f"{given} {call.arguments.text}"))
     value = decoded(shown)
     listing = len(value) > 1 if isinstance(value, list) else shown.count("\n") > 1
+    words = tokens_of(value)
+    if len(words) >= _NO_NOTE and share(words, set(tokens_of(given))) < 0.3:
+        return True
     return (listing or sum(len(word) > 1 for word in strange) >= 3) and 4 * len(shown) >= min(len(given), 2 * LARGE)
 
 

@@ -59,8 +59,13 @@ def _request(agent: Agent, asked: list[Content], run: Run) -> Entry:
         entry.summary = f"{agent.name}'s model was shown only a part of the request, with nothing to mark the cut"
         return entry
     swap = swapped_reference(sent.text or "", last.text) if last and len(asked) == 1 else None
-    if swap and not any(
-        swap[0] in message.text for turn in run.turns[:_MAX_READERS] for message in _put_to(turn, turn is first)
+    restored = (content.text or "" for content in (run.answer, *(step.input for step in run.of(ToolStep))))
+    if (
+        swap
+        and not any(swap[0] in text for text in restored)
+        and not any(
+            swap[0] in message.text for turn in run.turns[:_MAX_READERS] for message in _put_to(turn, turn is first)
+        )
     ):
         entry.fate, entry.how, entry.explains = "replaced", "another", [turn.step for turn in agent.turns]
         entry.summary = f"The request was about {swap[0]}, and {agent.name}'s model was asked about {swap[1]}"

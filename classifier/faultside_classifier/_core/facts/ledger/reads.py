@@ -4,10 +4,12 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from faultside_classifier._core.facts.call_errors import described, exchange, is_outage, remote_outage
+from faultside_classifier._core.facts.exchanges import setup_of
 from faultside_classifier._core.facts.forms import decoded, is_prose, tokens_of
 from faultside_classifier._core.facts.ledger.comparing import is_within
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.memo import once_per_run
+from faultside_classifier._core.facts.past import Digest, conversation_of, digest, recall
 from faultside_classifier._core.facts.prompts import is_whole, readable
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.values import fields_of
@@ -20,12 +22,34 @@ _MAX_READS = 64
 _MAX_PASSAGES = 40
 _MAX_READERS = 4
 _WEAK_MATCH = 0.5
+_HABIT = 4
 
 
 def account(run: Run) -> Iterator[Entry]:
     for step in reads(run):
-        if (is_search(step) and (entry := _outage_as_no_hits(step, run))) or (entry := delivery(step, run)):
+        entry = (_outage_as_no_hits(step, run) if is_search(step) else None) or _delivery(step, run)
+        if entry and (entry.fate == "intact" or _is_meant_to_be_shown(step, entry, run)):
             yield entry
+
+
+def digests(run: Run) -> Iterator[Digest]:
+    """Whether each store's keyed reads reached the model, in this turn of the conversation."""
+    for step in reads(run)[:_MAX_READERS]:
+        entry = None if is_search(step) else _delivery(step, run)
+        if entry and entry.fate != "unseen":
+            yield digest(run, "shows", conversation_of(run), *_habit(step, run), shown=not entry.is_breach)
+
+
+def _habit(step: Read, run: Run) -> tuple[str, str]:
+    return name_of(step), setup_of(_readers(step, run)[0])
+
+
+def _is_meant_to_be_shown(step: Read, entry: Entry, run: Run) -> bool:
+    """What is read by key may be for code alone, unless the conversation's earlier turns showed it."""
+    if is_search(step) or _is_a_chat(step) or entry.how in ("reduced", "success"):
+        return True
+    found = recall(run, "shows", conversation_of(run), *_habit(step, run), limit=_HABIT)
+    return bool(found) and all(each.data["shown"] for each in found)
 
 
 @once_per_run
@@ -83,8 +107,7 @@ def passages(step: Read) -> list[str]:
     return [text[:300] for text in texts if is_prose(text)][:_MAX_PASSAGES]
 
 
-def delivery(step: Read, run: Run, *, expected: bool = False) -> Entry | None:
-    """`expected` says that this service is known to show what it reads by this key."""
+def _delivery(step: Read, run: Run) -> Entry | None:
     wanted = passages(step)
     readers = _readers(step, run)
     if not wanted or not readers or any(isinstance(above, ToolStep) for above in run.ancestors(step)):
@@ -97,7 +120,7 @@ def delivery(step: Read, run: Run, *, expected: bool = False) -> Entry | None:
         entry.fate, entry.arrived = "intact", step.output
     elif shown or any(is_within(passage, *texts, enough=0.8) for passage in wanted):
         entry.fate, entry.how = "edited", "reduced"
-    elif not (expected or is_search(step) or _is_a_chat(step)) or run.partial:
+    elif run.partial:
         return None
     elif _was_sifted(step, readers[0], run):
         entry.fate, entry.how = "edited", "filtered"

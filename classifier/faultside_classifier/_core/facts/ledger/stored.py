@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from faultside_classifier._core.detector import Earlier
-from faultside_classifier._core.facts.forms import decoded, fingerprint, tokens_of
+from faultside_classifier._core.facts.forms import decoded, fingerprint, is_prose, tokens_of
 from faultside_classifier._core.facts.ledger.comparing import compare
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
-from faultside_classifier._core.facts.memory import entries, is_cache_write, name_of
+from faultside_classifier._core.facts.memory import entries, is_cache_write, name_of, value_of
 from faultside_classifier._core.facts.past import Digest, digest, recall, user_of
 from faultside_classifier._core.facts.results import is_empty
 from faultside_collector._runs import Run
@@ -41,7 +41,8 @@ def digests(run: Run) -> Iterator[Digest]:
         done = [step for step in steps if step.status is Status.OK] if key is not None else []
         write = next((step for step in reversed(done) if step.write), None)
         if write:
-            text, size = write.input.text, write.input.size or len(write.input.text or "")
+            value = value_of(write)
+            text, size = value.text, value.size or len(value.text or "")
             revision = write.revision[:120] if isinstance(write.revision, str) else write.revision
             yield digest(
                 run,
@@ -72,17 +73,15 @@ def digests(run: Run) -> Iterator[Digest]:
 
 
 def _mark(step: MemoryStep) -> str | None:
-    value = step.input if step.write else step.output
+    value = value_of(step) if step.write else step.output
     said = step.fingerprint or (identity(value) if value.text is not None or not step.native else None)
     return fingerprint(said) if said else None
 
 
 def _holds_something(write: MemoryStep) -> bool:
-    return (
-        write.native
-        and not is_empty(write.input.text)
-        and (write.input.text is not None or (write.input.size or 0) > 4)
-    )
+    value = value_of(write)
+    recorded = value.text is not None if write.native else value.whole is not None
+    return not is_empty(value.text) and (recorded or (write.native and (value.size or 0) > 4))
 
 
 def _missed(read: MemoryStep) -> bool:
@@ -97,12 +96,13 @@ def account(run: Run) -> Iterator[Entry]:
         for step in done:
             if step.write:
                 writes = [
-                    _Write(step, step.input, _mark(step), step.revision, _holds_something(step)),
+                    _Write(step, value_of(step), _mark(step), step.revision, _holds_something(step)),
                     *writes[:_RECENT],
                 ]
                 ended = step.end_ns
             elif writes and ended <= step.start_ns:
-                yield _read_back(step, writes, done)
+                entry = _read_back(step, writes, done)
+                yield (entry.fate == "unseen" and _of_another_key(step, writes[0], run)) or entry
             elif step is done[0]:
                 earlier = _earlier_writes(step, run)
                 entry = _read_back(step, earlier, done) if earlier else None
@@ -141,6 +141,8 @@ def _read_back(read: MemoryStep, writes: Sequence[_Write], steps: Sequence[Memor
     elif _is_older(read, writes):
         versions = f" (version {read.revision}, not {latest.revision})" if read.revision is not None else ""
         entry.fate, entry.how, entry.summary = "replaced", "stale", f"Reading {name} returned an old value{versions}"
+    elif compare(latest.value, read.output)[1] == "garbled":
+        entry.fate, entry.how, entry.summary = "lost", "garbled", f"{name} was read back in the wrong encoding"
     elif _was_cut(read, latest):
         entry.fate, entry.how, entry.summary = "lost", "cut", f"{name} was written whole, and read back cut short"
     else:
@@ -224,15 +226,34 @@ def _foreign(read: MemoryStep, own: Sequence[_Write], run: Run) -> Entry | None:
             and (own or _is_one_persons(value))
         ):
             source = Earlier(holders[0].run_id, holders[0].data["span"])
-    if source is None:
-        return None
-    entry = Entry("stored", "foreign", "", read, read.store, NOTHING, read.output, origin=source)
+    return _foreign_entry(read, source) if source else None
+
+
+def _foreign_entry(read: MemoryStep, source: MemoryStep | Earlier) -> Entry:
+    origin = source if isinstance(source, Earlier) else None
+    entry = Entry("stored", "foreign", "", read, read.store, NOTHING, read.output, origin=origin)
     entry.summary = f"Reading {name_of(read)} returned what was stored under another key"
     entry.evidence = [
         (read, read.output.text or "The value read."),
         (source, "It was written here, under another key."),
     ]
     return entry
+
+
+def _of_another_key(read: MemoryStep, own: _Write, run: Run) -> Entry | None:
+    """It lacks what this run wrote under its key, and holds what the run wrote under another."""
+    got = set(_passages(read.output))
+    if not got or not got.isdisjoint(_passages(own.value)):
+        return None
+    others = (
+        s for s in run.of(MemoryStep)[: 10 * _MAX_KEYS] if s.write and s.store == read.store and s.key != read.key
+    )
+    source = next((step for step in others if got == set(_passages(value_of(step)))), None)
+    return _foreign_entry(read, source) if source else None
+
+
+def _passages(value: Content) -> Iterator[str]:
+    return (leaf for leaf in leaves(value.whole) if isinstance(leaf, str) and is_prose(leaf))
 
 
 def _is_one_persons(value: object) -> bool:

@@ -9,7 +9,7 @@ from faultside_classifier._core.facts.ledger.entries import Entry
 from faultside_classifier._core.facts.ledger.history import outline
 from faultside_classifier._core.facts.model_errors import was_cut
 from faultside_classifier._core.facts.prompts import is_self_contained, readable
-from faultside_classifier._core.facts.results import reports_error
+from faultside_classifier._core.facts.results import is_empty, reports_error
 from faultside_collector._messages import read_messages
 from faultside_collector._runs import Compaction, Run, Turn
 from faultside_collector._steps import Content, Message, Status
@@ -54,6 +54,8 @@ def _sides(compaction: Compaction) -> tuple[list[Message], list[Message]] | None
         return list(turn.removed), [m for m in turn.fresh if m.role in ("user", "system") or m.summary]
     if declared is None or declared.input.text is None or declared.output.whole is None:
         return None
+    if is_empty(declared.input.text) or declared.input.text == declared.output.text:
+        return [], []
     before, after = read_messages(declared.input.whole), read_messages(declared.output.whole)
     if not before or after is None:
         return [Message("user", declared.input)], [Message("user", Content(plain(declared.output.whole)))]
@@ -86,9 +88,7 @@ def summary_of(compaction: Compaction, longest: int = PLACEHOLDER_SIZE) -> Entry
     gone = task_is_gone(compaction)
     size = sum(len(message.text) for message in removed)
     # A marker beside a window says that something was left out. In a summary's place it says nothing.
-    says_nothing = (
-        len(put) <= longest and size >= 3 * len(put) and share(tokens_of(put), set(tokens_of(entry.sent.text))) < 0.5
-    )
+    says_nothing = len(put) <= longest and size >= 3 * len(put) and not _draws_on(put, entry.sent.text or "")
     written = [t.step.reply.text.strip() for t in compaction.summarisers if t.step.reply and not t.step.failed]
     if last and last.failed:
         said = described(last.error)
@@ -129,6 +129,10 @@ def summary_of(compaction: Compaction, longest: int = PLACEHOLDER_SIZE) -> Entry
     # With no model call after it, the harm is to the conversation's next turn.
     entry.put_right = entry.is_breach and turn is None and declared is not None and bool(compaction.agent.turns)
     return entry
+
+
+def _draws_on(put: str, removed: str) -> bool:
+    return len(tokens_of(put)) > 2 and share(tokens_of(put), set(tokens_of(removed))) >= 0.5
 
 
 def _never_shown(put: str, written: list[str], turn: Turn) -> bool:

@@ -1,4 +1,4 @@
-"""From one turn of a conversation to the next: did its history, instructions, memory and summary come along?
+"""From one turn of a conversation to the next: did its history, instructions and summary come along?
 
 A turn that was never received may have changed anything, so each check needs the turns that it speaks of.
 """
@@ -13,7 +13,6 @@ from faultside_classifier._core.facts.exchanges import (
     setup_of,
     shown,
 )
-from faultside_classifier._core.facts.ledger import reads
 from faultside_classifier._core.facts.ledger.carried import SUMMARY_SIZE, breach_since, carried_history
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.ledger.strangers import foreign_turn
@@ -25,13 +24,6 @@ from faultside_collector._steps import Content
 
 _SESSION_S = 1800
 """After this long, a service may well begin afresh."""
-
-
-def stores_shown(run: Run) -> list[str]:
-    keyed = (step for step in reads.reads(run) if not reads.is_search(step))
-    return sorted(
-        {reads.name_of(s)[:100] for s in keyed if (e := reads.delivery(s, run)) and e.fate in ("intact", "edited")}
-    )
 
 
 def digests(run: Run) -> Iterator[Digest]:
@@ -55,15 +47,17 @@ def account(run: Run) -> Iterator[Entry]:
         yield foreign
         return
     last = turns[0] if turns else None
-    if last is None or last.data.get("setup") != setup_of(first) or not last.data["whole"]:
+    if last is None or last.data.get("setup") != setup_of(first) or not (last.data["whole"] or last.data["held"]):
         return
     overlapping = last.data["ended"] > started_at(run) + 1
     if overlapping or started_at(run) - last.data["ended"] > _SESSION_S:
         yield Entry("history", "unseen", "", first.step, first.agent.name)
         return
+    if last.data["held"]:
+        yield from () if carries_history(first) else [carried_history(first, turns, run)]
+        return
     yield from _broken_summary(first, last, run)
     yield from _instructions(first, last)
-    yield from _remembered(last, run)
     yield carried_history(first, turns, run)
 
 
@@ -83,18 +77,6 @@ def _instructions(first: Turn, last: Digest) -> Iterator[Entry]:
         )
         entry.item, entry.sent = "instructions", NOTHING
         yield entry
-
-
-def _remembered(last: Digest, run: Run) -> Iterator[Entry]:
-    for step in reads.reads(run):
-        if (
-            not reads.is_search(step)
-            and reads.name_of(step)[:100] in last.data["shows"]
-            and reads.delivery(step, run) is None
-        ):
-            entry = reads.delivery(step, run, expected=True)
-            if entry:
-                yield entry
 
 
 def _broken_summary(first: Turn, last: Digest, run: Run) -> Iterator[Entry]:

@@ -32,12 +32,22 @@ def test_one_request_and_two_effects(content, http):
         ("get_crate", ({"dock": 7}, {"dock": 8}), "GET 200"),
         ("search_crates", ([1], [2]), "POST 200"),
         ("set_dock", ({"v": 1}, {"v": 2}), "PUT 200"),
-        ("book_truck", ({"booking": 1}, {"booking": 1}), "POST 200"),
     ],
-    ids=["a read", "a search by POST", "an idempotent method", "an idempotency key"],
+    ids=["a read", "a search by POST", "an idempotent method"],
 )
 def test_repeats_that_do_no_harm(tool, results, http):
     assert Story().call(tool, CRATE, results, http=http, runs=2).say("There.").verdict().outcome != "failed"
+
+
+@pytest.mark.parametrize(("first", "expected"), [(("ReadTimeout", "slow"), "recovered"), (None, "failed")])
+def test_the_same_receipt_twice_is_an_idempotency_key_only_after_a_failure(first, expected):
+    story = Story()
+    call_id = story.ask("book_truck", CRATE)
+    for error in (first, None):
+        with story.executing("book_truck", call_id, CRATE, {"booking": 1}, error) as opened:
+            story.http(opened, "POST", 200)
+    story.show(call_id, '{"booking": 1}')
+    assert story.say("Booked.").verdict().outcome == expected
 
 
 def test_a_retry_after_a_refused_first_attempt_is_one_effect():
