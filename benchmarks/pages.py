@@ -94,12 +94,14 @@ def measure(count, repeats, postgres):
                 "Search, a common phrase": f'/runs?q="{WORDS[0]} {WORDS[1]}"',
                 "Search, a word's start": f"/runs?q={WORDS[300][:3]}",
                 "Search, with filters": f"/runs?q={WORDS[1]}&service=service-3&side=harness",
+                "Search, common words apart": f'/runs?q="{" ".join(WORDS[:6])}"',
+                "Search, a phrase in a period": f'/runs?q="{WORDS[0]} {WORDS[1]}"&since=24h',
                 "Search, by risk": f"/runs?q={WORDS[0]}&sort=risk",
                 "A conversation": "/conversations/conversation-7",
                 "Overview": "/",
                 "Flaws": "/flaws",
                 "One flaw": f"/flaws/{flaw['id']}",
-                "Taxonomy": "/taxonomy",
+                "Taxonomy": "/taxonomy?since=24h",
             }
             return {name: timed(client, path, repeats, postgres) for name, path in paths.items()}
 

@@ -3,7 +3,7 @@ time that it arrived."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from faultside_classifier._core.measures import late_measures
 from faultside_classifier._core.verdict import Verdict
 from faultside_classifier._store import Session, batches
 from faultside_classifier._store.runs import get_verdicts
-from faultside_classifier._store.search import Term, count_matches, matching
+from faultside_classifier._store.search import Match
 
 Order = Literal["newest", "risk"]
 Position = tuple[float, str]
@@ -53,8 +53,8 @@ class Filter:
             "known_outcome = ?": self.outcome,
             "known_side = ?": self.side,
             mode: self.mode,
-            # The concatenation keeps SQLite on the covering index instead of looking up each finding's run.
-            "run_id || '' IN (SELECT run_id FROM findings WHERE mode = ? AND withdrawn = 0)": self.finding,
+            # The cast keeps SQLite on the covering index instead of looking up each finding's run.
+            "CAST(run_id AS TEXT) IN (SELECT run_id FROM findings WHERE mode = ? AND withdrawn = 0)": self.finding,
             "flaw_id = ?": self.flaw,
             f"substr(run_id, 1, {len(self.id_prefix or '')}) = ?": self.id_prefix,
             "conversation_id = ?": self.conversation_id,
@@ -73,11 +73,10 @@ class Listed:
     position: Position
 
 
-def count_runs(session: Session, chosen: Filter, *, terms: Sequence[Term] = ()) -> int:
-    if terms and chosen == Filter():
-        return count_matches(session, terms)
-    where, params = _where(session, chosen, terms)
-    return int(session.value(f"SELECT COUNT(*) FROM runs WHERE {where}", params))
+def count_runs(session: Session, chosen: Filter, *, match: Match | None = None, most: int | None = None) -> int:
+    where, params = _where(chosen, match)
+    limit = "" if most is None else f"LIMIT {most:d}"
+    return int(session.value(f"SELECT COUNT(*) FROM (SELECT 1 FROM runs WHERE {where} {limit}) AS found", params))
 
 
 def list_runs(
@@ -85,13 +84,13 @@ def list_runs(
     chosen: Filter,
     limit: int,
     *,
-    terms: Sequence[Term] = (),
+    match: Match | None = None,
     order: Order = "newest",
     after: Position | None = None,
     before: Position | None = None,
 ) -> list[Listed]:
     """The runs that come just after, or just before, a position. Unlike an offset, it holds still as runs arrive."""
-    where, params = _where(session, chosen, terms)
+    where, params = _where(chosen, match)
     key = "risk" if order == "risk" else "arrived_at"
     if position := before or after:
         where += f" AND ({key}, run_id) {'>' if before else '<'} (?, ?)"
@@ -104,12 +103,9 @@ def list_runs(
     return listed[::-1] if before else listed
 
 
-def _where(session: Session, chosen: Filter, terms: Sequence[Term]) -> tuple[str, list[Any]]:
+def _where(chosen: Filter, match: Match | None) -> tuple[str, list[Any]]:
     where, params = chosen.where()
-    if not terms:
-        return where, params
-    condition, query = matching(session, terms)
-    return f"{where} AND {condition}", [*params, query]
+    return (f"{where} AND {match[0]}", [*params, match[1]]) if match else (where, params)
 
 
 def turns_of(session: Session, chosen: Filter) -> list[tuple[str, str]]:
@@ -203,8 +199,10 @@ def mode_counts(session: Session, chosen: Filter) -> tuple[dict[str, int], dict[
     where, params = replace(chosen, outcome="failed").where()
     causes = session.rows(f"SELECT known_mode, COUNT(*) FROM runs WHERE {where} GROUP BY 1", params)
     where, params = chosen.where()
-    among = f"AND run_id || '' IN (SELECT run_id FROM runs WHERE {where})" if params else ""
-    sql = f"SELECT mode, COUNT(DISTINCT run_id) FROM findings WHERE withdrawn = 0 {among} GROUP BY 1"
+    source = "findings WHERE"
+    if params:  # CROSS JOIN keeps SQLite on the covering index
+        source = f"(SELECT run_id AS id FROM runs WHERE {where}) AS chosen CROSS JOIN findings WHERE run_id = id AND"
+    sql = f"SELECT findings.mode, COUNT(DISTINCT run_id) FROM {source} withdrawn = 0 GROUP BY 1"
     return {mode or UNKNOWN: runs for mode, runs in causes}, dict(session.rows(sql, params))
 
 

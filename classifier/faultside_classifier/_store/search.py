@@ -16,6 +16,7 @@ _LONGEST_TEXT = 12_000
 """It also keeps each word's position within the 16,383 that PostgreSQL can count."""
 _LONGEST_WORD = 64
 _SHORTEST_PREFIX = 3
+_FEW = 2000
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff"
 """Thai, Lao, Burmese, Khmer, Japanese and Chinese. Each character is indexed alone, and their words are phrases."""
 _VOWEL_SIGNS = "\u0900-\u0963\u0966-\u0dff"
@@ -24,6 +25,9 @@ _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[{_VOWEL_SIGNS}])+")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _PLAIN = {code: chr(code).lower() if chr(code).isalnum() else " " for code in range(128)}
 _TERM = re.compile(r'["“”]([^"“”]*)["“”]?|([^\s"“”]+)')
+
+Match = tuple[str, object]
+"""A condition on `runs`, and its parameter."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -41,25 +45,18 @@ def terms_of(query: str) -> list[Term]:
     return [Term(words, bare and len(words[-1]) >= _SHORTEST_PREFIX) for words, bare in found if words]
 
 
-def matching(session: Session, terms: Sequence[Term]) -> tuple[str, str]:
-    """A condition on `runs` that holds where all the terms occur, and its parameter."""
-    source, query = _matches(session, terms)
-    ours, theirs = ("run_id", "run_id") if session.dialect == "postgres" else ("words_id", "rowid")
-    return f"{ours} IN (SELECT {theirs} FROM {source})", query
-
-
-def count_matches(session: Session, terms: Sequence[Term]) -> int:
-    """Among all runs, which the index can tell by itself."""
-    source, query = _matches(session, terms)
-    return int(session.value(f"SELECT COUNT(*) FROM {source}", [query]))
-
-
-def _matches(session: Session, terms: Sequence[Term]) -> tuple[str, str]:
+def matching(session: Session, terms: Sequence[Term]) -> Match:
+    """Holds where all the terms occur."""
     if session.dialect == "postgres":
+        # A rare word and a common one need opposite plans, and a prepared statement would keep one for both.
+        session.script("SET LOCAL plan_cache_mode = force_custom_plan")
         phrases = (" <-> ".join(f"'{word}'" for word in term.words) + ":*" * term.open_ended for term in terms)
-        return "run_words WHERE words @@ CAST(? AS TSQUERY)", " & ".join(phrases)
+        sql, query = "SELECT run_id FROM run_words WHERE words @@ CAST(? AS TSQUERY)", " & ".join(phrases)
+        # The planner takes a phrase of common words to be common, and would try every run in turn to fill a page.
+        found = [run_id for (run_id,) in session.rows(f"{sql} LIMIT {_FEW}", [query])]
+        return ("run_id = ANY(?)", found) if len(found) < _FEW else (f"run_id IN ({sql})", query)
     phrases = (f'"{" ".join(term.words)}"' + "*" * term.open_ended for term in terms)
-    return "run_index WHERE run_index MATCH ?", " ".join(phrases)
+    return "words_id IN (SELECT rowid FROM run_index WHERE run_index MATCH ?)", " ".join(phrases)
 
 
 def words_of(verdict: Verdict) -> list[str]:

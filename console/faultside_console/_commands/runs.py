@@ -69,8 +69,9 @@ def command(
             echo_json(verdicts[run.run_id].to_json())
         else:
             echo("\n".join(_lines(run)))
-    if len(found.runs) < found.total:
-        echo(f"The newest {len(found.runs):,} of {counted(found.total, 'run')}; --limit lists more.", err=as_json)
+    if found.next:
+        total = "more than " * found.more_than_total + counted(found.total, "run")
+        echo(f"The newest {len(found.runs):,} of {total}; --limit lists more.", err=as_json)
     elif not as_json:
         echo(f"{counted(found.total, 'run')}." if found.total else "No run matches.")
 

@@ -15,6 +15,7 @@ from faultside_classifier._store.digests import Recalls
 from faultside_classifier._store.feedback import detector_precision
 from faultside_classifier._store.flaws import find_flaws
 from faultside_classifier._store.runs import get_verdict
+from faultside_classifier._store.search import matching
 from faultside_classifier._store.spans import load_run
 from faultside_classifier._store.unread import UnreadSpans, seen_since
 from faultside_console._web.detail import Label, RunDetail, describe, label_of, reason_of
@@ -24,6 +25,8 @@ from faultside_console._web.render import SIDES
 OVERVIEW_PERIOD = "24h"
 PAGE = 50
 KPI_RUNS = 2000
+MOST_COUNTED = 1000
+"""Of a search's matches. To count all the runs with a common word takes longer than to list the first."""
 _LONGEST_REQUEST = 300
 _SHORT_IDS = range(6, 32)
 _MOST_BARS = 60
@@ -86,6 +89,8 @@ class RunRow:
 @dataclass(slots=True, frozen=True, kw_only=True)
 class RunList:
     total: int
+    more_than_total: bool
+    """A search stopped counting."""
     runs: list[RunRow]
     previous: str | None
     next: str | None
@@ -206,11 +211,17 @@ def run_row(verdict: Verdict, arrived_at: float | None) -> RunRow:
 
 def run_list(session: Session, query: RunsQuery, now: float, *, size: int = PAGE) -> RunList:
     chosen, terms, after, before = query.filter(now), query.terms(), position(query.after), position(query.before)
-    found = browse.list_runs(session, chosen, size + 1, terms=terms, order=query.order(), after=after, before=before)
+    match = matching(session, terms) if terms else None
+    found = browse.list_runs(session, chosen, size + 1, match=match, order=query.order(), after=after, before=before)
     more = len(found) > size
     page = found[-size:] if before else found[:size]
+    most = max(MOST_COUNTED, size)
+    total = len(page)
+    if more or after or before:
+        total = browse.count_runs(session, chosen, match=match, most=most + 1 if terms else None)
     return RunList(
-        total=browse.count_runs(session, chosen, terms=terms) if more or after or before else len(page),
+        total=min(total, most) if terms else total,
+        more_than_total=bool(terms) and total > most,
         runs=[run_row(run.verdict, run.arrived_at) for run in page],
         previous=cursor(page[0].position) if page and (more if before else after) else None,
         next=cursor(page[-1].position) if page and (before or more) else None,

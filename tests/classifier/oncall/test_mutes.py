@@ -18,6 +18,8 @@ from tests.support.traces import Story, blame, run_of, verdict_of
 
 FLAW = flaw_id(verdict_of(swallowed()))
 
+CRASH = ("AttributeError", "'Crate' object has no attribute 'kg'")
+
 
 def with_its_flaw_muted(spans):
     classifier, flaw = Classifier(), flaw_id(verdict_of(spans))
@@ -35,7 +37,7 @@ def test_a_muted_flaw_fails_no_run_and_keeps_its_runs():
 @pytest.mark.parametrize(
     ("story", "before"),
     [
-        (lambda: Story().call("weigh", {}, error=("KeyError", "'kg'"), shown="").end(("KeyError", "'kg'")), "harness"),
+        (lambda: Story().call("weigh", {}, error=CRASH, shown="").end(CRASH), "harness"),
         (lambda: Story().say("One moment.").end(("DepotClosed", "closed until 9")), None),
     ],
     ids=["a named crash", "a failure that no rule names"],

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from faultside_classifier._core.verdict import Evidence
-from faultside_classifier._store import browse, open_store, schema
+from faultside_classifier._store import browse, open_store, schema, search
 from faultside_classifier._store.deletion import delete_runs
 from faultside_classifier._store.runs import update_verdict
 from faultside_classifier._store.search import shed_deleted_words, terms_of
@@ -25,8 +25,9 @@ RUNS = [
 def found(store, query, **filters):
     chosen, terms = browse.Filter(**filters), terms_of(query)
     with store.read() as session:
-        ids = sorted(run.verdict.run_id for run in browse.list_runs(session, chosen, 50, terms=terms))
-        assert browse.count_runs(session, chosen, terms=terms) == len(ids)
+        match = search.matching(session, terms) if terms else None
+        ids = sorted(run.verdict.run_id for run in browse.list_runs(session, chosen, 50, match=match))
+        assert browse.count_runs(session, chosen, match=match) == len(ids)
     return "".join(ids)
 
 
@@ -118,3 +119,9 @@ def test_each_release_is_offered_once_however_alike_their_names(store):
     put(store, [verdict(service=service, service_version=version) for service, version in pairs * 2], start=0)
     with store.read() as session:
         assert browse.releases(session) == pairs
+
+
+def test_a_word_of_many_runs_finds_them_all(store, monkeypatch):
+    monkeypatch.setattr(search, "_FEW", 2)
+    put(store, [verdict(run_id=name, request="order") for name in "abc"], start=0)
+    assert found(store, "order") == "abc"

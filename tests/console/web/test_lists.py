@@ -24,7 +24,7 @@ from faultside_collector._otlp import encode_protobuf
 from faultside_collector._runs import Gap
 from faultside_collector._steps import Unread
 from faultside_console._server import Server, ServerOptions
-from faultside_console._web import mount
+from faultside_console._web import mount, views
 from tests.support.server import wait_for
 from tests.support.traces import TRACE_ID, Story
 from tests.support.verdicts import cause, put, verdict
@@ -374,3 +374,11 @@ def test_a_fault_along_the_way_is_not_given_as_why_a_run_stopped(client, outcome
     passing = cause("external.service_failure", recovered=True, role=None, summary="The depot answered 503")
     put(client.store, [verdict(outcome=outcome, findings=[passing])], start=time.time())
     assert ("The depot answered 503" in client.get("/runs").text) == (outcome == "recovered")
+
+
+def test_a_search_stops_counting_and_says_so(store, client, monkeypatch):
+    monkeypatch.setattr(views, "MOST_COUNTED", 60)
+    put(store, [verdict(request="crate late" if n < 60 else "crate") for n in range(70)], start=0)
+    found = [client.get("/api/runs", params={"q": q}).json() for q in ("crate", "late", "")]
+    assert [(each["total"], each["more_than_total"]) for each in found] == [(60, True), (60, False), (70, False)]
+    assert "More than 60 runs" in client.get("/runs?q=crate").text
