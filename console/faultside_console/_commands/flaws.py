@@ -178,7 +178,7 @@ def resolve_flaw(wanted: str, ids: Sequence[str]) -> str:
     if len(matches) > 1:
         raise Refusal(f"{safe(wanted)!r} is the start of several flaws' ids: {listed(matches)}")
     if not matches:
-        raise Refusal(f"these runs have no flaw {safe(wanted)}; leave out the verb and the id to list those they have")
+        raise Refusal(f"these runs have no flaw {safe(wanted)}; `faultside flaws` lists those that they have")
     return matches[0]
 
 
