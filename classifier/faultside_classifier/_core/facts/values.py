@@ -87,6 +87,12 @@ def shape_of(identifier: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w.-]){re.escape(prefix[0]) if prefix else ''}{body}(?![\w-])")
 
 
+def same_form(first: str, second: str) -> bool:
+    """Two values with figures, of one make: two dates, or two ids of a series."""
+    forms = [re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", value)) for value in (first[:100], second[:100])]
+    return forms[0] == forms[1] and "0" in forms[0] and len(first) <= 100
+
+
 def swapped_reference(sent: str, arrived: str) -> tuple[str, str] | None:
     """A reference that is gone, and another of its series that stands there instead. A mask is no reference."""
     before, after = (set(_REFERENCE.findall(text, 0, _MAX_LITERAL)) for text in (sent, arrived))

@@ -108,6 +108,8 @@ def broken_history(turn: Turn, run: Run) -> Hit | None:
         quotes.append((cut_by, f"{cut_by.name} left {cut_by.unpaired} call(s) or result(s) unpaired."))
     hit = _hit(turn, run, f"{turn.agent.name}'s history has a tool call or result without its other half", *quotes)
     hit.location = cut_by.location if cut_by else None
+    # The model never heard of a failure whose result was left out, and so could not get past it.
+    hit.explains = [*hit.explains, *(c.step for c in (turn.previous.calls if turn.previous else ()) if not c.delivered)]
     return hit
 
 

@@ -45,8 +45,12 @@ def _results(run: Run) -> Iterator[Entry]:
     "tool.mistranslation", on=Run, stability="stable", confidence=0.9, live=True, needs=["content", "tool_values"]
 )
 def result_lost(run: Run) -> Iterator[Hit]:
-    """A tool fails or returns data, and the model is shown nothing, a stand-in, or the opposite."""
-    return (e.hit(_SHOW_IT) for e in _results(run) if e.fate in ("lost", "replaced") and e.how not in (*_CUTS, "stale"))
+    """A tool fails or returns data, and the model is shown nothing, a stand-in, the opposite, or an unusable mask."""
+    return (
+        e.hit(_SHOW_IT)
+        for e in _results(run)
+        if e.fate in ("lost", "replaced", "edited") and e.how not in (*_CUTS, "stale")
+    )
 
 
 @only(with_faults)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from urllib.parse import parse_qsl
 
 from faultside_classifier._core.detector import Quote
 from faultside_classifier._core.facts.call_errors import Kind, call_errors, written
-from faultside_classifier._core.facts.effects import is_write
+from faultside_classifier._core.facts.effects import changes, is_write
 from faultside_classifier._core.facts.endings import died, reported_failure
 from faultside_classifier._core.facts.forms import decoded, has_mask, is_prose, is_stand_in, tokens_of
 from faultside_classifier._core.facts.ledger.comparing import INTACT, REWRITTEN, UNSEEN, Change, is_within
@@ -16,7 +17,7 @@ from faultside_classifier._core.facts.prompts import is_given
 from faultside_classifier._core.facts.recovery import following, later_success, retried
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.schemas import argument_fault, schema_of
-from faultside_classifier._core.facts.values import is_identifier
+from faultside_classifier._core.facts.values import is_identifier, same_form
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Content, ToolStep
 from faultside_collector._values import identity, parse_json
@@ -35,6 +36,8 @@ def account(run: Run) -> Iterator[Entry]:
     for call in run.calls:
         if call.request and call.executions:
             yield _wrong_tool(call, run) or _arguments(call, call.executions[0], run)
+        if call.request and call.remotes and is_write(call):
+            yield from _requested_otherwise(call)
         if call in call_errors(run) and call.request:
             yield from _merged(call, run)
             yield from _said_to_be_missing(call, run)
@@ -56,6 +59,23 @@ def _wrong_tool(call: Call, run: Run) -> Entry | None:
 @once_per_run
 def _names_called(run: Run) -> set[str]:
     return {call.name for call in run.calls if call.request}
+
+
+def _requested_otherwise(call: Call) -> Iterator[Entry]:
+    """A change went out with another number than the model gave, under the same name, and in no other unit."""
+    asked, step = decoded(call.arguments.whole or ""), call.executions[0]
+    made = [remote for remote in call.remotes if changes(remote) and not remote.failed]
+    for name, sent in parse_qsl(made[0].url.partition("?")[2]) if len(made) == 1 and isinstance(asked, dict) else ():
+        if type(given := asked.get(name)) in (int, float) and re.fullmatch(r"\d{1,12}(?:\.\d{1,6})?", sent):
+            digits = [f"{float(number):f}".replace(".", "").strip("0") for number in (given, sent)]
+            if digits[0] != digits[1] and abs(given - float(sent)) > 1:
+                entry = Entry(
+                    "arguments", "replaced", "requested", step, call.name, call.arguments, Content(made[0].url)
+                )
+                entry.summary = f"The model called {call.name} with {name}={given}, and its request had {name}={sent}"
+                entry.evidence = [(step, written(call)), (made[0], made[0].url)]
+                yield entry
+                return
 
 
 def _said_to_be_missing(call: Call, run: Run) -> Iterator[Entry]:
@@ -223,13 +243,9 @@ def _value_change(before: Any, after: Any, call: Call) -> Change:
         return REWRITTEN if type(before) in (int, float) and type(after) in (int, float) else ("edited", "normalised")
     if has_mask(new) != has_mask(old):
         return "edited", "masked"
-    if isinstance(before, str) and is_identifier(old) and _outline(old) == _outline(new) and _was_shown(old, call):
+    if isinstance(before, str) and is_identifier(old) and same_form(old, new) and _was_shown(old, call):
         return "replaced", "another"
     return REWRITTEN
-
-
-def _outline(identifier: str) -> str:
-    return re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", identifier))
 
 
 def _was_shown(value: str, call: Call) -> bool:

@@ -118,11 +118,9 @@ def _created_twice(call: Call) -> Iterator[Entry]:
     if len(answered) != 2 or step is None or step.idempotent or answered[0].url != answered[1].url:
         return
     made = all(r.method == "POST" and (r.code == 201 or (step.irreversible and r.protocol == "http")) for r in answered)
-    if (
-        made
-        and "[" not in (call.arguments.whole or "[") + (step.output.text or "")
-        and not _names_two(call, step.output)
-    ):
+    # A URL with a query holds the request's values, so the two were the same even if the call's are not on record.
+    single = "[" not in (call.arguments.whole or ("" if "?" in answered[0].url else "[")) + (step.output.text or "")
+    if made and single and not _names_two(call, step.output):
         quotes = [(remote, exchange(remote)) for remote in answered]
         summary = f"One call to {call.name} created two things at one URL"
         yield Entry("call", "duplicated", "requested", call.step, call.name, summary=summary, evidence=quotes)

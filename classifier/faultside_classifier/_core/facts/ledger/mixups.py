@@ -17,10 +17,10 @@ from faultside_classifier._core.facts.forms import (
 from faultside_classifier._core.facts.ledger.comparing import figures, share
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.recovery import succeeded, values
-from faultside_classifier._core.facts.values import is_identifier, shape_of, swapped_reference
+from faultside_classifier._core.facts.values import is_identifier, same_form, shape_of
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Content, ToolRequest
-from faultside_collector._values import identity
+from faultside_collector._values import identity, leaves
 
 LARGE = 1000
 """From this size on, a short note in a result's place is a summary or a handle."""
@@ -41,10 +41,10 @@ def answers_another(call: Call, run: Run) -> str | None:
         own, theirs = (set(tokens_of(" ".join(values(a) - values(b)))) for a, b in ((call, other), (other, call)))
         named = set(tokens_of(urls[0][-1]))
         return written(other) if own and theirs and theirs <= named and own.isdisjoint(named) else None
-    requests = _requests_answered_so(call)
-    for request in requests if requests and swapped_reference(asked, shown) else ():
-        swap = swapped_reference(asked, request.arguments.text or "")
-        if request.name == call.name and swap and swap[1] in shown and swap[0] not in shown:
+    for request in _requests_answered_so(call):
+        own, theirs = (set(map(str, leaves(text))) for text in (asked, request.arguments.text))
+        swaps = ((a, b) for a in own - theirs for b in theirs - own if len(a) > 3 and not a.isdigit())
+        if request.name == call.name and any(same_form(a, b) and b in shown and a not in shown for a, b in swaps):
             return f"{request.name}({request.arguments.text})"
     return None
 

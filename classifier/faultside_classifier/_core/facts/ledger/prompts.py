@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from faultside_classifier._core.facts.forms import decoded, is_prose, is_stand_in
 from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, compare, is_within
+from faultside_classifier._core.facts.ledger.edits import weigh_edit
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.prompts import instructions, is_self_contained, readable, same_tools
 from faultside_classifier._core.facts.results import is_empty
@@ -25,7 +26,10 @@ def account(run: Run) -> Iterator[Entry]:
             and not agent.delegated
             and (asked := requests_of(agent))
         ):
-            yield _request(agent, asked, run)
+            entry = _request(agent, asked, run)
+            if entry.how == "masked":
+                weigh_edit(entry, agent.calls, run)
+            yield entry
         for turn in agent.turns[1:]:
             if turn.previous and is_self_contained(turn) and is_self_contained(turn.previous):
                 yield from _instructions(turn.previous, turn)

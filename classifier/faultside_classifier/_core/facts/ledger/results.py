@@ -11,7 +11,7 @@ from faultside_classifier._core.facts.call_errors import (
     runs_traced_tools,
     written,
 )
-from faultside_classifier._core.facts.effects import is_write
+from faultside_classifier._core.facts.effects import is_write, may_write
 from faultside_classifier._core.facts.endings import reported_failure
 from faultside_classifier._core.facts.forms import (
     decoded,
@@ -21,6 +21,7 @@ from faultside_classifier._core.facts.forms import (
     tokens_of,
 )
 from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, compare, figures, is_within, share
+from faultside_classifier._core.facts.ledger.edits import weigh_edit
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.ledger.mixups import (
     LARGE,
@@ -39,7 +40,7 @@ from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.prompts import is_whole, same_conversation
 from faultside_classifier._core.facts.recovery import following, made_good, succeeded, values
 from faultside_classifier._core.facts.results import is_empty, reports_error
-from faultside_classifier._core.facts.values import swapped_reference
+from faultside_classifier._core.facts.values import is_identifier, swapped_reference
 from faultside_collector._runs import Call, Run, Turn
 from faultside_collector._steps import Content, Message, Status, ToolStep
 from faultside_collector._values import leaves
@@ -83,6 +84,10 @@ def _delivered(call: Call, run: Run) -> Entry:
         entry.summary = f"For {written(call)[:100]}, the model was shown the result of {earlier[:100]}"
         entry.evidence = [(call.step, written(call)), (entry.reader or call.step, shown.text or "")]
         return entry
+    if entry.fate == "intact" and _is_an_unread_object(call):
+        entry.fate, entry.how, entry.put_right = "replaced", "stand-in", shown_later(call, run)
+        entry.summary = f"{call.name} returned an object, and the model was shown only {(shown.text or '')[:80]}"
+        return entry
     if given.text != shown.text and (sibling := holds_a_siblings(call, given)):
         entry.fate, entry.how = "misrouted", "merged"
         entry.summary = f"The results of {call.name} and {sibling.name} reached the model run together"
@@ -99,6 +104,10 @@ def _delivered(call: Call, run: Run) -> Entry:
         entry.summary = f"For its call to {call.name}, the model was shown a result from earlier in its history"
     elif given.whole is not None and shown.whole is not None:
         _settle(entry, call, given.whole, shown.whole, run)
+    if entry.how in ("masked", "normalised", "rewritten") and weigh_edit(
+        entry, call.agent.calls[call.position + 1 :], run
+    ):
+        return entry
     if entry.is_fault:
         entry.summary = entry.summary or what_became(entry, call.name)
         entry.put_right = entry.fate != "duplicated" and shown_later(call, run)
@@ -106,6 +115,12 @@ def _delivered(call: Call, run: Run) -> Entry:
         tries = call.agent.calls[max(0, call.position - MAX_BETWEEN) : call.position]
         entry.explains = [step, *(each.step for each in tries if is_same_request(call, each))]
     return entry
+
+
+def _is_an_unread_object(call: Call) -> bool:
+    """A change may be acknowledged with anything, and an interpreter prints what the model's code made."""
+    shown = call.result.whole or ""
+    return " at 0x" in shown[-40:] and is_stand_in(shown) and not (may_write(call) or runs_models_code(call))
 
 
 def _breaks_off(call: Call, run: Run) -> bool:
@@ -183,7 +198,7 @@ def _without_execution(entry: Entry, call: Call, run: Run) -> Entry:
         entry.fate, entry.how, entry.put_right = "replaced", "stand-in", shown_later(call, run)
         entry.summary = what_became(entry, call.name)
     elif call.name in traced and not run.partial and (change := changed_since_cached(call, run)):
-        known = is_write(change)
+        known = is_write(change) and any(map(is_identifier, values(call)))
         entry.fate, entry.how, entry.in_doubt = "replaced" if known else "edited", "stale", not known
         entry.summary = f"{call.name} never ran again after {change.name}, and the model was shown its old result"
         entry.evidence = [(change.step, written(change)), (entry.reader or call.step, call.result.text or "")]
