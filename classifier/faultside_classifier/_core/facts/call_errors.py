@@ -7,7 +7,6 @@ from enum import Enum, auto
 from faultside_classifier._core.detector import Quote
 from faultside_classifier._core.facts.endings import ending
 from faultside_classifier._core.facts.memo import once_per_run
-from faultside_classifier._core.facts.prompts import instructions
 from faultside_classifier._core.facts.results import error_report, reports_error
 from faultside_classifier._core.facts.schemas import argument_fault
 from faultside_collector._dialects.errors import error_of, http_status_in
@@ -83,7 +82,6 @@ _REPORTED_OUTAGE = re.compile(
     r"""retr[yi]able["']: ?true|\b(?:(?:temporarily|service)_unavailable|rate_limit(?:ed|_exceeded))\b""", re.IGNORECASE
 )
 _TIMED_OUT = re.compile(r"[A-Za-z_:' ]{0,60} timed out(?: after [\d.]{1,8} ?[a-z]{1,12})?\.?")
-_QUOTED_NAME = re.compile(r"['\"`]([\w.-]{3,60})['\"`]")
 _ON_THE_NETWORK = re.compile(r"[/\\](?:socket\.py|ssl\.py|(?:http|httpx|httpcore|aiohttp|urllib3?|grpc)[/\\]\w)")
 _EXHAUSTED = re.compile(
     r"no space left on device|disk quota exceeded|out of memory|cannot allocate memory|\bMemoryError|OOM-?Killed"
@@ -174,7 +172,7 @@ def _call_error(call: Call, run: Run) -> CallError | None:
             return CallError(Kind.HIDDEN, described(step.raw_error) if step else "", remote)
         return None
     report = error_report(shown)
-    if not call.failed and remote is None and (call.remotes or _may_be_quoted(shown)):
+    if not (call.failed or remote or _told_error(call).type) and (call.remotes or _may_be_quoted(shown)):
         # Nothing failed, so this is likely something that the tool read, such as a log. It blames nobody.
         return CallError(Kind.REFUSED, shown[:2000]) if shown.startswith("{") or not call.remotes else None
     said = (
@@ -279,23 +277,15 @@ def _kind(call: Call, remote: RemoteStep | None, text: str) -> Kind:
         return Kind.SERVICE if remote_down else Kind.REFUSED
     no_answer = is_unreachable(f"{described(error)}\n{text}") or _timed_out_on_the_network(error)
     reported = not call.remotes and _REPORTED_OUTAGE.search(text, 0, 400)
-    if is_outage(code) or (code is None and (no_answer or reported)):
-        return Kind.SERVICE
-    return Kind.UNROUTABLE if call.through and code is None and _names_its_route(call, text) else Kind.REFUSED
+    return Kind.SERVICE if is_outage(code) or (code is None and (no_answer or reported)) else Kind.REFUSED
 
 
 def _told_error(call: Call) -> Error:
     """A tool with no span leaves only what the model was told, which may still be the interpreter's own words."""
-    if call.executions or call.step.message_index is not None:
+    implied = any(remote.id == call.step.id for remote in call.remotes)  # by its request alone
+    if call.step.message_index is not None or (call.executions and not implied):
         return Error()
     return error_of("", (call.result.text or "").removeprefix("Error: "))
-
-
-def _names_its_route(call: Call, said: str) -> bool:
-    """A proxy's complaint is about a name that the instructions gave, and that is none of the real tool's arguments."""
-    told = " ".join(message.text for message in instructions(call.turn)) if call.turn else ""
-    names = _QUOTED_NAME.findall(said.partition("\n")[0][:300])
-    return any(name in told and name not in (call.arguments.text or "") and name != call.name for name in names)
 
 
 def _timed_out_on_the_network(error: Error) -> bool:
