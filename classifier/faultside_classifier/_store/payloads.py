@@ -27,7 +27,7 @@ _REFERENCE = "\0"
 """Starts a text that stands for pieces: then the number of their separator, and each piece's number less the last's."""
 _SEPARATORS = ("},{", "}, {", "},\n", "\n\n", "), ")
 _PIECE_FIELD = 2
-_DICTIONARY_BYTES = 2**17
+_DICTIONARY_BYTES = 2**15
 
 _SHORTEST_SHARED = 128
 _SHORTEST_PROSE_CUT = 2**14
