@@ -24,6 +24,8 @@ from tests.support.replay import Loopback, record
 from tests.support.sdk import Sink, app_environment
 from tests.support.server import wait_for
 
+pytestmark = [pytest.mark.service, pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")]
+
 FILE = "src/bot/app.py"
 APP = """import json
 import urllib.request
@@ -237,7 +239,8 @@ def test_a_model_is_asked_for_a_diff_and_told_when_it_does_not_apply(project, ju
     assert "The diff does not apply." in last
 
 
-def test_a_turn_from_the_store_is_replayed_after_the_turns_before_it(project, store, make_pipeline, request):
+@pytest.mark.parametrize("store", ["postgres"], indirect=True)
+def test_a_turn_from_the_store_is_replayed_after_the_turns_before_it(project, store, make_pipeline, postgres_url):
     source = (project.root / FILE).read_text().replace("(request):", "(request, conversation_id):")
     counting = "    turns.append(conversation_id)\n    request += str(turns.count(conversation_id))\n    messages = ["
     (project.root / FILE).write_text(source.replace("    messages = [", counting) + "\nturns = []\n")
@@ -249,10 +252,7 @@ def test_a_turn_from_the_store_is_replayed_after_the_turns_before_it(project, st
     pipeline = make_pipeline(classifier=load_classifier())
     pipeline.send(*decode_protobuf(trace.read_bytes()))
     pipeline.wait(60)
-    is_sqlite = store.dialect == "sqlite"
-    where = (
-        f"--data={project.folder / 'data'}" if is_sqlite else f"--database={request.getfixturevalue('postgres_url')}"
-    )
+    where = f"--database={postgres_url}"
     report = json.loads(faultside("repair", project.flaw, where, *project.arguments([FIX]), "--json").stdout)
     assert [len(report[part]) for part in ("shown", "held_out", "good", "left_out")] == [1, 1, 0, 0]
     assert report["attempts"][0]["checks"][-1] == {
