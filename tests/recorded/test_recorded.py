@@ -70,6 +70,29 @@ def test_every_dialect_reads_some_recorded_span():
     assert [name for name, each in _dialects.BUILT_IN.items() if not any(reads(each, span) for span in spans)] == []
 
 
+def cut_at(limit):
+    def cut(attributes):
+        return {name: value[:limit] if isinstance(value, str) else value for name, value in attributes.items()}
+
+    return lambda spans: [replace(span, attributes=cut(span.attributes)) for span in spans]
+
+
+def in_milliseconds(spans):
+    return [replace(s, start_ns=s.start_ns // 10**6 * 10**6, end_ns=s.end_ns // 10**6 * 10**6) for s in spans]
+
+
+@pytest.mark.parametrize("damage", [cut_at(256), cut_at(2048), in_milliseconds], ids=["256", "2048", "ms"])
+@pytest.mark.parametrize("name", ["shapes", "stacks"])
+def test_no_healthy_run_fails_for_what_a_backend_did_to_its_spans(name, damage):
+    classifier, failed = Classifier(), []
+    for label in rows(RECORDED / name / "labels.jsonl"):
+        if not label["failed"]:
+            spans = damage(traces(RECORDED / name / label["file"])[label["run_id"]])
+            if classifier.verdict(assemble("run", read_steps(spans))).outcome == "failed":
+                failed.append(f"{label['file']} {label['scenario']}")
+    assert failed == []
+
+
 OPENINFERENCE = ["stacks/agno", "stacks/crewai", "stacks/dspy", "stacks/llamaindex", "frameworks/basic/smolagents"]
 
 

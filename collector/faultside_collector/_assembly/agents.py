@@ -99,7 +99,9 @@ def _ran_out_of_steps(agent: Agent, step: AgentStep) -> bool:
     """
     if not step.ends_on_calls or step.status is not Status.OK or len(agent.turns) < 2:
         return False
-    last = agent.turns[-1].calls
+    last, said = agent.turns[-1].calls, step.output.whole
+    if said and not any(turn.step.reply and turn.step.reply.text == said for turn in agent.turns):
+        return False  # It has an answer, so the span of the model call that gave it was lost.
     earlier = {call.name for call in agent.calls if call.reader and not call.failed}
     return bool(last) and all(call.executions and call.name in earlier for call in last)
 

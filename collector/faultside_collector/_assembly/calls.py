@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from faultside_collector._assembly.tree import Tree
+from faultside_collector._assembly.tree import CLOCK_SLACK_NS, Tree
 from faultside_collector._dialects.errors import mark_returned_error
 from faultside_collector._proxy_tools import unproxied
 from faultside_collector._runs import Agent, Call, Run, Turn
@@ -114,11 +114,19 @@ class _Linker:
         named = [call for call in asked if call.name == step.name] or self.by_another_name(step, turn, asked)
         if step.call_id:
             named = [call for call in named if not (call.request and call.request.id)]
-        if len(named) == 1 and not named[0].executions:
+        earlier = self.overtaken(step, turn) if turn else []
+        if len(named) == 1 and not named[0].executions and not earlier:
             return named[0]
-        alike = [call for call in named if _same_arguments(call, step)]
+        alike = [call for call in (*named, *earlier) if _same_arguments(call, step)]
         waiting = [call for call in (*alike, *named) if not call.executions]
         return waiting[0] if waiting else alike[-1] if alike else None
+
+    def overtaken(self, step: ToolStep, turn: Turn) -> list[Call]:
+        """Earlier calls that this may still be: in a conversation beside the latest, or by a clock that ticks in ms."""
+        if not (turn.agent.interleaved or step.start_ns <= turn.step.start_ns + CLOCK_SLACK_NS):
+            return []
+        recent = turn.agent.calls[-_MAX_CANDIDATES:]
+        return [call for call in recent if call.turn is not turn and call.name == step.name and not call.executions]
 
     def by_another_name(self, step: ToolStep, turn: Turn | None, asked: list[Call]) -> list[Call]:
         """A function need not have the name that the model knows it by."""

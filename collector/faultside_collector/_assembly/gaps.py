@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from faultside_collector._assembly.tree import Tree
-from faultside_collector._runs import Gap, Run, Turn
+from faultside_collector._runs import Call, Gap, Run, Turn
 from faultside_collector._steps import Status, Step
 
 
@@ -38,7 +38,19 @@ def _missing(run: Run, tree: Tree) -> str | None:
     ended = sum(step.status is not Status.OPEN and "/" not in step.id for step in run.steps)
     if expected is not None and ended < expected:
         return f"{ended} of the run's {expected} spans arrived."
+    if expected is None and not run.transcript and any(map(_lost_its_model_call, run.calls)):
+        return "The model call that asked for a tool never arrived."
     return None
+
+
+def _lost_its_model_call(call: Call) -> bool:
+    """The tool ran between two model calls, and the second one's history has a reply that asks for it."""
+    if call.request or call.turn or not (call.executions and call.reader and call.reader.previous):
+        return False
+    asked = {request.id for message in call.reader.fresh for request in message.requests if request.name == call.name}
+    return call.step.start_ns > call.reader.previous.step.start_ns and bool(
+        asked - {each.request.id for each in call.reader.previous.calls if each.request}
+    )
 
 
 def _content_is_off(run: Run) -> bool:

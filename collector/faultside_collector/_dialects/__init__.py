@@ -6,7 +6,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from faultside_collector._dialects.common import base_fields
-from faultside_collector._dialects.cut import distrust_content
+from faultside_collector._dialects.cut import distrust_content, hit_a_length_limit
 from faultside_collector._dialects.dialect import Dialect, Translation
 from faultside_collector._dialects.errors import has_unmarked_error, outcome_of
 from faultside_collector._dialects.unread import reader_failed, unknown_dialect
@@ -39,7 +39,11 @@ def read_step(span: Span) -> Step:
         step.status, step.error = outcome_of(span, failed=True)
         if isinstance(step, ModelStep) and step.messages:
             step.unread = None  # There was no reply to read.
-    return distrust_content(step) if CUT_ATTRIBUTE in span.attributes else step
+    # Our SDK marks its own cuts, and only a model call's JSON is sure to have been whole when it was recorded.
+    is_cut = CUT_ATTRIBUTE in span.attributes or (
+        type(step) is ModelStep and not step.native and hit_a_length_limit(span)
+    )
+    return distrust_content(step) if is_cut else step
 
 
 def _gave_a_result(step: Step) -> bool:

@@ -1,8 +1,21 @@
-"""A span that faultside had to shorten. Its JSON may no longer parse, so any of its content may be incomplete."""
+"""A span that its sender, a backend or faultside had to shorten, so that any of its content may be incomplete."""
 
 import dataclasses
 
+from faultside_collector._spans import Span
 from faultside_collector._steps import AgentStep, Content, Message, ModelStep, Step, ToolStep
+from faultside_collector._values import parse_json
+
+_LEAST_LIMIT = 128
+
+
+def hit_a_length_limit(span: Span) -> bool:
+    """OpenTelemetry's SDKs and Tempo cut a long value without a mark. It leaves JSON that stops at a round length."""
+    texts = [value for value in span.attributes.values() if type(value) is str and len(value) >= _LEAST_LIMIT]
+    limit = max(map(len, texts), default=1)
+    if limit % _LEAST_LIMIT and limit % 500:
+        return False
+    return any(len(text) == limit and text.startswith(("{", "[")) and parse_json(text) is text for text in texts)
 
 
 def distrust_content(step: Step) -> Step:
@@ -14,7 +27,7 @@ def distrust_content(step: Step) -> Step:
         step.tools = None
     if isinstance(step, ModelStep):
         step.messages = step.messages and [_cut_message(message) for message in step.messages]
-        step.messages_cut = True
+        step.messages_cut, step.unread = True, None
         step.reply = step.reply and _cut_message(step.reply)
     return step
 

@@ -68,6 +68,8 @@ def _request(given: object) -> Content:
 
 def as_message(role: str, value: object) -> object:
     """A model's prompt or reply, which may have been recorded as its bare text."""
-    if not isinstance(value, str) or (value.startswith(("{", "[")) and _CHAT_FIELD.search(value)):
+    if not isinstance(value, str):
         return value
+    if value.startswith(('{"', "[{")) and (_CHAT_FIELD.search(value) or isinstance(parse_json(value), str)):
+        return value  # a response, perhaps cut by the sender's length limit
     return [{"role": role, "content": value}]

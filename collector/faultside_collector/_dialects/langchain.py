@@ -1,6 +1,6 @@
 """LangChain's serialised objects, which several dialects record in place of plain values."""
 
-from faultside_collector._dialects.common import Attributes, object_in, text_of
+from faultside_collector._dialects.common import Attributes, object_in, preview, text_of
 from faultside_collector._dialects.errors import mark_returned_error
 from faultside_collector._messages import block_text, content, read_messages, read_response
 from faultside_collector._steps import UNRECORDED, Content, Message, ToolRequest, ToolStep
@@ -42,7 +42,7 @@ def state_messages(value: object) -> list[Message]:
 
 
 def state_answer(value: object) -> Content:
-    """A structured response, or a result that was returned directly. Any other state is for the app to use."""
+    """A structured response, or a result that was returned directly. The app may make anything of other state."""
     if not (isinstance(value, str) and ('"structured_response"' in value or '"tool_call_id"' in value)):
         return UNRECORDED
     state = object_in(value)
@@ -51,7 +51,11 @@ def state_answer(value: object) -> Content:
         return content(state["structured_response"])
     messages = state.get("messages")
     last = read_messages(messages[-1:]) if isinstance(messages, list) else None
-    return last[-1].content if last and last[-1].role == "tool" and not last[-1].is_error else UNRECORDED
+    if not last or last[-1].is_error or last[-1].requests:
+        return UNRECORDED
+    if last[-1].role == "tool":
+        return last[-1].content
+    return preview(last[-1].text) if last[-1].role == "assistant" and last[-1].text else UNRECORDED
 
 
 def invalid_requests(output: object) -> list[ToolRequest]:

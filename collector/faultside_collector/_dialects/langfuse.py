@@ -53,7 +53,7 @@ def _model(span: Span, prompt: object, reply: object) -> ModelStep:
         standard[genai.INPUT] = as_message("user", prompt)
     elif isinstance(prompt, str) and '"role": "tool", "content": {"type": "function"' in prompt:
         # Its LangChain handler lists the tools as if they were messages.
-        items = parse_json(prompt)
+        items = listed if isinstance(listed := parse_json(prompt), list) else []
         tools = [item for item in items if object_in(object_in(item).get("content")).get("type") == "function"]
         standard[genai.INPUT] = [item for item in items if item not in tools]
         standard[genai.TOOLS] = [item["content"] for item in tools]

@@ -51,6 +51,7 @@ OUTPUT = "output.value"
 SCOPE = "openinference.instrumentation."
 
 _STATE = re.compile(r"[{\[]|[A-Z]\w{0,60}\(")
+_TEXT_FIELD = re.compile(r'"(\w{1,40})": "([^"]*)"')
 _HOSTED = frozenset(f"{tool}_call" for tool in ("web_search", "file_search", "code_interpreter", "image_generation"))
 _NOT_SAID = ("reasoning", "thinking", "tool_use")
 # These record the provider's own request and response, and lose some of it in flattening them.
@@ -77,13 +78,12 @@ def _is_agent(span: Span, kind: str) -> bool:
     metadata = text_of(span.attributes, "metadata") or ""
     if '"langgraph' not in metadata and '"lc_agent_name"' not in metadata:
         return (kind == "AGENT" and not span.name.endswith("OutputParser")) or span.name == "LangGraph"
-    about = object_in(metadata)
+    about = object_in(metadata) or dict(_TEXT_FIELD.findall(metadata))  # It is long, and may have been cut.
     if langchain.is_graph(span.name, about):
         return True
     # A node is one turn of its graph's loop, and what returns no state only picks the next node.
-    is_node = about.get("langgraph_node") == span.name and about.get("checkpoint_ns") != about.get(
-        "langgraph_checkpoint_ns"
-    )
+    is_within_node = about.get("checkpoint_ns", "") == about.get("langgraph_checkpoint_ns")
+    is_node = about.get("langgraph_node") == span.name and not is_within_node
     return kind == "AGENT" and not is_node and (text_of(span.attributes, OUTPUT) or "{").startswith(("{", "__"))
 
 

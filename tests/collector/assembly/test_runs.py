@@ -134,6 +134,14 @@ def test_a_call_that_ran_twice_is_seen_by_a_clock_that_is_off(offset_s):
     assert [len(call.executions) for call in run_of(spans).calls] == [2]
 
 
+def test_a_model_call_whose_span_was_lost_is_a_gap_and_not_foreign_history():
+    story = Story(tools=["get_crate", "get_dock"]).call("get_crate", {"crate": "K-4471"}, {"dock": 7})
+    spans = story.call("get_dock", {"dock": 7}, {"gate": "north"}).say("At dock 7, by the north gate.").end()
+    spans.remove([each for each in spans if each.name == "chat"][1])
+    verdict = verdict_of(spans)
+    assert (verdict.outcome, [gap.kind for gap in verdict.gaps]) == ("ok", ["missing_spans"])
+
+
 def test_a_recording_that_just_stops_is_incomplete():
     story = Story().call("get_crate", CRATE, error=("E", "busy"), http="GET 503")
     verdict = verdict_of(story.spans[1:])
