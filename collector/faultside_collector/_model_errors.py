@@ -45,6 +45,7 @@ _NO_ANSWER = re.compile(
     r"ServerError|ReadError|Connection error|timed out|overloaded|server had an error|Internal server error"
     r"|error occurred while processing|stream disconnected|Quota exceeded"
     r"|RemoteProtocolError|peer closed connection|Failed to process successful response|Cannot connect to API"
+    r"|experiencing high demand|model is at capacity"
 )
 _OUTPUT_LIMIT = re.compile(
     r"MaxTokensReached|LengthFinishReason|incomplete_details.{0,40}max_output_tokens|^max_output_tokens:"

@@ -160,6 +160,33 @@ def test_a_gemini_session_as_lines(tmp_path):
     assert end(tmp_path, [session, asked, failure]) == ("failed", "environment")
 
 
+def test_what_gemini_cli_writes_into_a_session_by_itself(tmp_path):
+    (session,) = sample("gemini_cli/healthy.json")
+    asked, _, calls, answer = session.pop("messages")
+    context = asked | {"id": "c", "content": [{"text": "<session_context>\nToday is Monday."}]}
+    nudge = asked | {"id": "n", "content": "System: Potential loop detected."}
+    patch = {"$patch": {"updates": [{"id": calls["id"], "content": []}], "removeIds": ["n"]}}
+    run = one_run(tmp_path, [session, context, asked, calls, nudge, patch, answer])
+    assert (run.root.input.text, [message.role for message in run.turns[1].fresh]) == (asked["content"], ["tool"])
+    broke_off = answer | {"content": [{"text": "[The previous response was interrupted before it completed.]"}]}
+    assert end(tmp_path, [session, asked, calls, broke_off]) == ("incomplete", None)
+
+
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [("unsupported call: ls", "unknown_tool"), ("failed to parse function arguments: missing field", "arguments")],
+)
+def test_a_call_that_codex_would_not_run(tmp_path, result, cause):
+    lines = sample("codex_rollout/healthy.jsonl")
+    next(line["payload"] for line in lines if "output" in line["payload"])["output"] = result
+    assert one_run(tmp_path, lines).calls[0].error.cause == cause
+
+
+def test_an_openhands_action_from_an_unknown_source_is_refused(tmp_path):
+    events = [event | {"source": "robot"} for event in sample("openhands_events/healthy.json")[0]]
+    assert "the source 'robot'" in read(write(tmp_path / "events", events))[1][0].cause
+
+
 def test_a_gemini_stream(tmp_path):
     pieces = [{"type": "message", "role": "assistant", "content": part, "delta": True} for part in ("At 14", ":20.")]
     events = [
@@ -172,6 +199,11 @@ def test_a_gemini_stream(tmp_path):
     run = one_run(tmp_path, [*events, {"type": "result", "status": "success"}])
     assert (run.answer.text, run.calls[0].result.fidelity) == ("At 14:20.", "preview")
     assert end(tmp_path, events) == ("incomplete", None)
+    stopped = [
+        {"type": "error", "message": "Loop detected, stopping execution"},
+        {"type": "result", "status": "success"},
+    ]
+    assert end(tmp_path, [*events[:4], *stopped])[0] == "failed"
 
 
 def test_openhands_events_out_of_order_or_alone(tmp_path):

@@ -34,6 +34,14 @@ def _continues(record: Json, so_far: Sequence[Json]) -> bool:
     return {"type", "payload"} <= record.keys()
 
 
+def _refusal(result: str) -> Error | None:
+    """Nothing but its words marks the result of a call that it would not run."""
+    if result.startswith(("unsupported call: ", "unsupported custom tool call: ")):
+        return Error(message=result, returned=True, cause="unknown_tool")
+    is_malformed = result.startswith("failed to parse function arguments: ")
+    return Error(message=result, returned=True, cause="arguments") if is_malformed else None
+
+
 def _read(lines: list[Json]) -> Iterator[Transcript]:
     about = values.mapping(lines[0].get("payload")) if lines[0].get("type") == "session_meta" else lines[0]
     if inherited := values.count(about.get("subagent_history_start_ordinal")):
@@ -46,6 +54,8 @@ def _read(lines: list[Json]) -> Iterator[Transcript]:
         working = event in _TURN_STARTS or (working and event not in _TURN_ENDS)
         if kind in (None, "response_item") and is_message(payload):
             add_message(entries, payload, index, model=model, time_ns=time_ns)
+            if entries and entries[-1].message.role == "tool":
+                entries[-1].error = _refusal(entries[-1].message.text)
             stopped = None if entries and entries[-1].message.role in ("user", "assistant") else stopped
         elif kind == "turn_context":
             model = values.name(payload.get("model")) or model

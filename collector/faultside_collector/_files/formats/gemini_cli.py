@@ -7,19 +7,23 @@ from typing import Any
 from faultside_collector._files import values
 from faultside_collector._files.entries import failed_model_call, request, settle_ending, with_unlogged_results
 from faultside_collector._files.format import LineFormat
-from faultside_collector._files.messages import read_message
+from faultside_collector._files.messages import read_message, read_usage
 from faultside_collector._files.problems import BadInput
 from faultside_collector._files.transcript import Ending, Entry, Transcript
 from faultside_collector._files.values import Json
 from faultside_collector._steps import UNRECORDED, Content, Message, Usage
+from faultside_collector._values import parse_json
 
 _SERVICE = "gemini-cli"
 _KINDS = ("user", "gemini", "info", "warning", "error")
+_OWN_WORDS = ("<session_context>", "[The previous response was interrupted")
+"""How it opens the messages that it writes in the user's name, or the model's."""
+_STOPPED = ("Loop detected", "Maximum session turns exceeded")
 _STREAMED = ("message", "tool_use", "tool_result", "error", "result")
 
 
 def _continues(record: Json, so_far: Sequence[Json]) -> bool:
-    return "$set" in record or "$rewindTo" in record or ({"id", "type", "timestamp"} <= record.keys())
+    return not record.keys().isdisjoint(("$set", "$rewindTo", "$patch")) or {"id", "type", "timestamp"} <= record.keys()
 
 
 def _messages(lines: list[Json]) -> list[Json]:
@@ -30,6 +34,11 @@ def _messages(lines: list[Json]) -> list[Json]:
         if "$rewindTo" in line:
             while messages and messages.popitem()[0] != line["$rewindTo"]:
                 pass
+        elif "$patch" in line:
+            # Its updates shorten what the model has read already, so the first version is the one to judge.
+            removed = values.mapping(line["$patch"]).get("removeIds")
+            for message_id in removed if isinstance(removed, list) else ():
+                messages.pop(str(message_id), None)
         elif listed is not None:
             messages = {str(each.get("id", at)): each for at, each in enumerate(values.objects(listed, "messages"))}
         elif "type" in line:
@@ -47,7 +56,9 @@ def _read_session(lines: list[Json]) -> Iterator[Transcript]:
             raise BadInput(f"message {index} has the type {kind!r:.40}; expected one of {', '.join(_KINDS)}")
         said = _said("model" if kind == "gemini" else "user", raw.get("content"), index)
         text = said[-1].text
-        if kind == "user":
+        if text.startswith(_OWN_WORDS):
+            entries.append(Entry(Message("system", said[-1].content, index=index), time_ns=time_ns))
+        elif kind == "user":
             # Newer versions repeat each result in a message from the user.
             fresh = (each for each in said if each.role != "tool" or each.call_id not in answered)
             entries += [Entry(message, time_ns=time_ns) for message in fresh]
@@ -86,14 +97,17 @@ def _reply(raw: Json, reply: Message, time_ns: int | None) -> Iterator[Entry]:
     for call, asked in zip(calls, reply.requests, strict=False):
         if call.get("result") or call.get("status") in ("success", "error"):
             said = _said("user", call["result"], reply.index or 0) if call.get("result") else [Message("tool")]
+            body, response = said[0].content, values.mapping(parse_json(said[0].content.whole))
+            if len(response) == 1 and isinstance(text := values.first(response, "output", "error"), str):
+                body = Content(text)
             failed = call.get("status") == "error" or (said[0].is_error and call.get("status") != "cancelled")
-            result = Message("tool", said[0].content, call_id=asked.id, is_error=failed, index=reply.index)
+            result = Message("tool", body, call_id=asked.id, is_error=failed, index=reply.index)
             yield Entry(result, time_ns=values.time_ns(call.get("timestamp")))
 
 
 def _read_stream(events: list[Json]) -> Iterator[Transcript]:
     entries: list[Entry] = []
-    ending = None
+    ending, stopped = None, None
     for index, event in enumerate(events):
         kind, time_ns = event["type"], values.time_ns(event.get("timestamp"))
         error = values.mapping(event.get("error"))
@@ -114,8 +128,12 @@ def _read_stream(events: list[Json]) -> Iterator[Transcript]:
             body = values.content(error["message"]) if error.get("message") else shown or UNRECORDED
             call_id, failed = values.name(event.get("tool_id")), event.get("status") == "error"
             entries.append(Entry(Message("tool", body, call_id=call_id, is_error=failed, index=index), time_ns=time_ns))
+        elif kind == "error" and str(event.get("message")).startswith(_STOPPED):
+            stopped = replace(values.error("Stopped", event["message"]), cause="limit")
         elif kind == "result":
-            ending = Ending()
+            ending = Ending(error=stopped)
+            if replies := [entry for entry in entries if entry.message.role == "assistant"]:
+                replies[-1].usage = read_usage(event.get("stats"))
             if event.get("status") == "error":
                 ending.error = values.error(error.get("type"), error.get("message"))
                 if ending.error.type == "FatalTurnLimitedError":
