@@ -16,4 +16,4 @@ def read_agent_framework(span: Span) -> Step | None:
     return step
 
 
-DIALECT = Dialect(read_agent_framework, scopes=("agent_framework",))
+DIALECT = Dialect(read_agent_framework, ("agent_framework.function.invocation.duration",), ("agent_framework",))

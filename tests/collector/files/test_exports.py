@@ -137,6 +137,14 @@ def test_an_export_gives_the_verdicts_of_its_spans(tmp_path, original, tool):
     assert gist(write(tmp_path / "export", EXPORTS[tool](spans))) == expected
 
 
+def test_the_attributes_that_phoenix_adds_do_not_replace_those_that_it_was_sent(tmp_path):
+    path = RECORDED / "shapes" / "maf.otlp.jsonl.gz"
+    spans = [span for request in recorded_lines(path) for span in decode_json(request)]
+    kinds = {"chat": "LLM", "execute_tool": "TOOL", "invoke_agent": "AGENT"}
+    rows = [as_phoenix(span) | {"span_kind": kinds.get(span.attributes.get("gen_ai.operation.name"))} for span in spans]
+    assert gist(write(tmp_path / "export", rows)) == gist(path)
+
+
 @pytest.mark.parametrize("start", [1767261600, 1767261600.0, 1767261600000, "1767261600000000", "2026-01-01 11:00+01"])
 def test_times_in_any_unit(tmp_path, start):
     span = sample("halo_flat/healthy.jsonl")[0] | {"start_time": start}

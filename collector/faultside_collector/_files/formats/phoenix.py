@@ -27,7 +27,10 @@ def _read(record: Json) -> Iterator[Part]:
     nested = exports.attributes_of(fields.get("attributes"))
     nested |= {key.removeprefix("attributes."): cell for key, cell in fields.items() if key.startswith("attributes.")}
     attributes = dict(pair for key, value in nested.items() for pair in _flattened(key, value))
-    if (kind := fields.get("span_kind")) not in (None, "UNKNOWN"):
+    if "gen_ai.operation.name" in attributes and "input.value" not in attributes:
+        # Phoenix added OpenInference's attributes itself, and they say less than those that it was sent.
+        attributes.pop("openinference.span.kind", None)
+    elif (kind := fields.get("span_kind")) not in (None, "UNKNOWN"):
         attributes.setdefault("openinference.span.kind", kind)
     ids = {key.removeprefix("context."): cell for key, cell in fields.items() if key.startswith("context.")}
     yield exports.read_span(fields | ids | {"attributes": attributes}, service="phoenix")
