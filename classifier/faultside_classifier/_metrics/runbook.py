@@ -1,4 +1,4 @@
-"""What to do about each alert. The server shows it at `/runbook`, and `docs/runbook.md` is generated from it."""
+"""What to do about each alert. The server shows it at `/runbook`, and `docs/alerts.md` has a generated copy."""
 
 from dataclasses import dataclass
 
