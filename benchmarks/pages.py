@@ -69,6 +69,8 @@ def measure(count, repeats, postgres):
             step, stream = 0.9 * DAY / count, verdicts(count)
             for done in range(0, count, 500):
                 put(store, islice(stream, 500), start=start + done * step, step=step)
+            with store.write() as session:
+                session.execute("DELETE FROM unnoticed_runs")  # or the server would work through them while it is timed
             if database:
                 vacuum(database)
         with (
@@ -114,9 +116,9 @@ def vacuum(database):
         connection.execute("VACUUM ANALYZE")
 
 
-def cpu_time(postgres):
-    """PostgreSQL's share is counted in clock ticks, which are 10 ms on Linux."""
-    total = time.process_time()
+def cpu_of(postgres):
+    """Counted in clock ticks, which are 10 ms on Linux."""
+    total = 0
     if postgres:
         master = psutil.Process(postgres.process.pid)
         for process in (*master.children(), master):  # a worker that has ended is counted in its parent
@@ -128,10 +130,10 @@ def cpu_time(postgres):
 def timed(client, path, repeats, postgres):
     cpu, wall = [], []
     for _ in range(repeats):
-        cpu_before, wall_before = cpu_time(postgres), time.perf_counter()
+        theirs, ours, began = cpu_of(postgres), time.process_time(), time.perf_counter()
         client.get(path).raise_for_status()
-        wall.append(time.perf_counter() - wall_before)
-        cpu.append(cpu_time(postgres) - cpu_before)
+        wall.append(time.perf_counter() - began)
+        cpu.append(time.process_time() - ours + cpu_of(postgres) - theirs)
     return 1000 * statistics.median(cpu), 1000 * statistics.median(wall)
 
 
