@@ -72,6 +72,13 @@ def is_hollow(text: str, echoed: set[str] | None = None) -> bool:
     return all(leaf in (True, 0, 200) if not isinstance(leaf, str) else words(leaf) <= _STATUSES for leaf in said)
 
 
+def is_empty_envelope(text: str) -> bool:
+    """It has a place for a text, and no text: `{"reply": "", "thread": "c-81"}`."""
+    value = decoded(text) if len(text) < 400 else None
+    texts = [field for field in value.values() if isinstance(field, str)] if isinstance(value, dict) else []
+    return "" in texts and len(texts) == len(list(leaves(value))) and not any(map(is_prose, texts))
+
+
 def is_stand_in(text: str) -> bool:
     return len(text) < 900 and _STAND_IN.fullmatch(text.strip().strip('"')) is not None
 

@@ -10,6 +10,8 @@ from faultside_collector._steps import Content, MemoryStep, RetrievalStep, Statu
 from faultside_collector._values import identity, leaves, parse_json, to_text
 
 _Entry = tuple[str, str | None]
+SMALL_VALUE = 16
+"""Locks, counters and flags come and go."""
 
 
 @once_per_run

@@ -87,6 +87,14 @@ def shape_of(identifier: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w.-]){re.escape(prefix[0]) if prefix else ''}{body}(?![\w-])")
 
 
+def is_another_number(first: object, second: object) -> bool:
+    """And not the same one rounded, or in a unit that is a power of ten."""
+    if not (isinstance(first, int | float) and isinstance(second, int | float)):
+        return False
+    digits = {f"{number:f}".replace(".", "").strip("0") for number in (first, second) if abs(number) < 1e15}
+    return len(digits) == 2 and abs(first - second) > 1
+
+
 def same_form(first: str, second: str) -> bool:
     """Two values with figures, of one make: two dates, or two ids of a series."""
     forms = [re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", value)) for value in (first[:100], second[:100])]

@@ -13,6 +13,7 @@ from faultside_classifier._core.facts.call_errors import (
     raised_in_own_code,
 )
 from faultside_classifier._core.facts.endings import ending
+from faultside_classifier._core.facts.ledger.handoffs import asked_again
 from faultside_collector._runs import Run
 from faultside_collector._steps import (
     AgentStep,
@@ -43,12 +44,13 @@ def _origin(step: Step | None, run: Run) -> Step | None:
 
 
 def _deaths(run: Run) -> list[Step]:
-    """Where the run died, and where each sub-agent did that nobody was waiting for, and so nobody heard of."""
-    jobs = [
-        h.receiver.step
-        for h in run.handoffs
-        if h.receiver and h.receiver.step and h.receiver.step.end_ns > h.step.end_ns and not h.peer
-    ]
+    """Where the run died, and where each sub-agent did that nobody was waiting for, or that had a bug."""
+    jobs = []
+    for handoff in run.handoffs:
+        step = handoff.receiver.step if handoff.receiver and not handoff.peer else None
+        buggy = step and step.error and is_programming_error(step.error) and not asked_again(handoff, run)
+        if step and (buggy or step.end_ns > handoff.step.end_ns):
+            jobs.append(step)
     ends = [ending(run).failure, *(step for step in jobs if step.failed and not _was_redone(step, run))]
     return list({step.id: step for step in (_origin(end, run) for end in ends) if step}.values())
 

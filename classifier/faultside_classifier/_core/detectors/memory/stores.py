@@ -6,15 +6,29 @@ from faultside_classifier._core.detector import Hit, detector, only
 from faultside_classifier._core.facts.call_errors import described, exchange, is_outage, is_unreachable
 from faultside_classifier._core.facts.ledger import faults, with_faults
 from faultside_classifier._core.facts.ledger.reads import failed_request, is_search
-from faultside_classifier._core.facts.memory import entries, is_cache_write, keyed, name_of, with_memory
+from faultside_classifier._core.facts.memory import (
+    SMALL_VALUE,
+    entries,
+    is_cache_write,
+    keyed,
+    name_of,
+    value_of,
+    with_memory,
+)
 from faultside_collector._runs import Agent, Run
-from faultside_collector._steps import MemoryStep, RetrievalStep, Status
+from faultside_collector._steps import MemoryStep, RetrievalStep, Status, ToolStep
 from faultside_collector._values import identity, plain, words
 
 
 def _failures(run: Run) -> list[MemoryStep | RetrievalStep]:
     steps: list[MemoryStep | RetrievalStep] = [*run.of(MemoryStep), *run.of(RetrievalStep)]
     return [step for step in steps if step.failed]
+
+
+def _is_bookkeeping(write: MemoryStep, run: Run) -> bool:
+    """A flag or a counter that no tool was asked to keep."""
+    size = value_of(write).size or len(value_of(write).text or "")
+    return 0 < size < SMALL_VALUE and not any(isinstance(above, ToolStep) for above in run.ancestors(write))
 
 
 @only(_failures)
@@ -38,7 +52,7 @@ def store_error(step: MemoryStep | RetrievalStep, run: Run) -> Hit | None:
         f"{'Writing' if write else 'Reading'} {name_of(step) if isinstance(step, MemoryStep) else step.name} failed",
         [*([(remote, exchange(remote))] if remote else ()), (step, said)],
         recovered=again is not None and again.start_ns > step.start_ns,
-        in_doubt=write is None or is_cache_write(write, run),
+        in_doubt=write is None or is_cache_write(write, run) or _is_bookkeeping(write, run),
         side="environment" if down else None,
         subject=step.store if isinstance(step, MemoryStep) else step.name,
         host=remote.host if remote else None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from faultside_classifier._core.facts.call_errors import call_errors, runs_traced_tools, written
 from faultside_classifier._core.facts.endings import ending
-from faultside_classifier._core.facts.forms import decoded, is_hollow, tokens_of
+from faultside_classifier._core.facts.forms import decoded, is_empty_envelope, is_hollow, is_prose, tokens_of
 from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, Change, compare, is_within
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.ledger.history import outline
@@ -118,6 +118,11 @@ def _answer(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
     elif own and _is_stale(own, agent, last, step.output) and not _was_blocked(agent, run):
         entry.fate, entry.how = "misrouted", "earlier"
         entry.summary = f"{agent.name} returned an earlier message instead of the model's answer"
+    elif (
+        entry.how == "rewritten" and is_empty_envelope(step.output.whole or "") and _is_for_the_owner(agent, last, run)
+    ):
+        entry.fate, entry.how = "lost", "emptied"
+        entry.summary = f"The model answered, but {agent.name} returned {(step.output.text or '')[:80]}"
     elif entry.fate == "edited" and (wrong := _stands_for(entry, agent, last, run)):
         entry.fate, entry.how = wrong
         entry.summary = f"The model answered, but {agent.name} returned " + (
@@ -134,6 +139,11 @@ def _answer(agent: Agent, step: AgentStep, last: Turn, run: Run) -> Entry:
             entry.summary = f"The model answered, but {agent.name} returned {returned}"
     entry.evidence = [(last.step, reply.text or ""), (step, step.output.text or "(nothing)")]
     return entry
+
+
+def _is_for_the_owner(agent: Agent, last: Turn, run: Run) -> bool:
+    reply = decoded(_said(last).text or "")
+    return isinstance(reply, str) and is_prose(reply) and not (agent.delegated or _was_blocked(agent, run))
 
 
 def _stutters(reply: Content, output: Content, agent: Agent) -> bool:

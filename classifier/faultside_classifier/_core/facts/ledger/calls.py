@@ -17,7 +17,7 @@ from faultside_classifier._core.facts.prompts import is_given
 from faultside_classifier._core.facts.recovery import following, later_success, retried
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.schemas import argument_fault, schema_of
-from faultside_classifier._core.facts.values import is_identifier, same_form
+from faultside_classifier._core.facts.values import is_another_number, is_identifier, same_form
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Content, ToolStep
 from faultside_collector._values import identity, parse_json
@@ -62,20 +62,16 @@ def _names_called(run: Run) -> set[str]:
 
 
 def _requested_otherwise(call: Call) -> Iterator[Entry]:
-    """A change went out with another number than the model gave, under the same name, and in no other unit."""
+    """A change went out with another number than the model gave, under the same name."""
     asked, step = decoded(call.arguments.whole or ""), call.executions[0]
     made = [remote for remote in call.remotes if changes(remote) and not remote.failed]
     for name, sent in parse_qsl(made[0].url.partition("?")[2]) if len(made) == 1 and isinstance(asked, dict) else ():
-        if type(given := asked.get(name)) in (int, float) and re.fullmatch(r"\d{1,12}(?:\.\d{1,6})?", sent):
-            digits = [f"{float(number):f}".replace(".", "").strip("0") for number in (given, sent)]
-            if digits[0] != digits[1] and abs(given - float(sent)) > 1:
-                entry = Entry(
-                    "arguments", "replaced", "requested", step, call.name, call.arguments, Content(made[0].url)
-                )
-                entry.summary = f"The model called {call.name} with {name}={given}, and its request had {name}={sent}"
-                entry.evidence = [(step, written(call)), (made[0], made[0].url)]
-                yield entry
-                return
+        if re.fullmatch(r"\d{1,12}(?:\.\d{1,6})?", sent) and is_another_number(asked.get(name), float(sent)):
+            entry = Entry("arguments", "replaced", "requested", step, call.name, call.arguments, Content(made[0].url))
+            entry.summary = f"The model called {call.name} with {name}={asked[name]}, and its request had {name}={sent}"
+            entry.evidence = [(step, written(call)), (made[0], made[0].url)]
+            yield entry
+            return
 
 
 def _said_to_be_missing(call: Call, run: Run) -> Iterator[Entry]:

@@ -10,7 +10,7 @@ from faultside_classifier._core.facts.exchanges import (
     shown,
 )
 from faultside_classifier._core.facts.forms import fingerprint, is_stand_in, tokens_of
-from faultside_classifier._core.facts.ledger.comparing import compare, is_within, share
+from faultside_classifier._core.facts.ledger.comparing import UNSEEN, compare, is_within, share
 from faultside_classifier._core.facts.ledger.entries import Entry, Fate
 from faultside_classifier._core.facts.ledger.history import is_small, outline, said_twice
 from faultside_classifier._core.facts.past import Digest, conversation_of
@@ -19,6 +19,7 @@ from faultside_classifier._core.facts.results import is_empty
 from faultside_collector._runs import Run, Turn
 from faultside_collector._steps import Content, MemoryStep, Message
 
+_DAMAGE = {"garbled": "in the wrong encoding", "stand-in": "as a placeholder", "cut": "cut short, with no mark"}
 _WINDOW = 32_000
 """A turn of this many characters may not fit in a window of history."""
 SUMMARY_SIZE = 60
@@ -77,21 +78,15 @@ def _damaged(first: Turn, last: Digest, run: Run) -> Entry | None:
         return breach_since(
             first, last, "misrouted", "author", f"{name}'s last answer came back as the user's", messages
         )
+    answers = [m for m in newest.rest if m.role == "assistant" and fingerprint(m.content) == last.data["answered"]]
+    if len(answers) > 1 and not any(answer.requests for answer in answers):
+        return breach_since(first, last, "duplicated", "history", f"{name} was shown its last answer twice", messages)
     for key, stored in (("request", newest.request.content), ("answer", newest.answer)):
         text = last.data[key]
-        fate, how = compare(Content(text, cut=len(text) == MAX_QUOTED), stored) if text and stored.whole else ("", "")
-        if how == "garbled" or (
-            (fate, how) == ("lost", "cut") and is_turn(newest, last) and _ends_in_mid_line(text, stored)
-        ):
-            state = "in the wrong encoding" if how == "garbled" else "cut short, with no mark"
-            return breach_since(
-                first,
-                last,
-                "replaced" if how == "garbled" else "lost",
-                how,
-                f"The previous turn came back {state}",
-                messages,
-            )
+        fate, how = compare(Content(text, cut=len(text) == MAX_QUOTED), stored) if text and stored.whole else UNSEEN
+        ours = how == "garbled" or (how == "stand-in" and is_turn(newest, last))
+        if ours or ((fate, how) == ("lost", "cut") and is_turn(newest, last) and _ends_in_mid_line(text, stored)):
+            return breach_since(first, last, fate, how, f"The previous turn came back {_DAMAGE[how]}", messages)
     return None
 
 

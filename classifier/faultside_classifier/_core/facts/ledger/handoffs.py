@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from faultside_classifier._core.detector import Earlier
 from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.endings import ending
-from faultside_classifier._core.facts.forms import decoded, is_hollow, is_prose, is_stand_in, names_a_place, tokens_of
+from faultside_classifier._core.facts.forms import (
+    decoded,
+    is_empty_envelope,
+    is_hollow,
+    is_prose,
+    is_stand_in,
+    names_a_place,
+    tokens_of,
+)
 from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, compare, is_within, share
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.memo import once_per_run
@@ -254,7 +262,7 @@ def _is_a_verdict(delivered: str) -> bool:
 
 def _carries_something(delivered: str, handoff: Handoff) -> bool:
     """The wrapper put the answer in other words, drew something from it, or passed on what a tool had found."""
-    if is_stand_in(delivered):
+    if is_stand_in(delivered) or is_empty_envelope(delivered):
         return False
     if _is_a_verdict(delivered.strip()) or names_a_place(delivered):
         return True

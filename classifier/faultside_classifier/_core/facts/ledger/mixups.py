@@ -17,7 +17,7 @@ from faultside_classifier._core.facts.forms import (
 from faultside_classifier._core.facts.ledger.comparing import figures, share
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.recovery import succeeded, values
-from faultside_classifier._core.facts.values import is_identifier, same_form, shape_of
+from faultside_classifier._core.facts.values import is_another_number, is_identifier, same_form, shape_of
 from faultside_collector._runs import Call, Run
 from faultside_collector._steps import Content, ToolRequest
 from faultside_collector._values import identity, leaves
@@ -61,7 +61,14 @@ def is_from_the_history(call: Call, given: Content) -> bool:
     """A note in a result's place is the same each time too, but has no values of its own."""
     shown = call.result.whole or ""
     strange = figures(tokens_of(steady(shown))) - set(tokens_of(given.text or "")) if given.whole else set()
-    return len(strange) >= 3 and not has_mask(shown) and bool(_requests_answered_so(call))
+    foreign = len(strange) >= 3 or (strange and _has_another_number(given.text or "", shown))
+    return bool(foreign and not has_mask(shown) and _requests_answered_so(call))
+
+
+def _has_another_number(given: str, shown: str) -> bool:
+    first, second = decoded(given), decoded(shown)
+    shared = first.keys() & second.keys() if isinstance(first, dict) and isinstance(second, dict) else ()
+    return any(is_another_number(first[name], second[name]) for name in shared)
 
 
 def holds_a_siblings(call: Call, given: Content) -> Call | None:

@@ -8,7 +8,7 @@ from faultside_classifier._core.detector import Earlier
 from faultside_classifier._core.facts.forms import decoded, fingerprint, is_prose, tokens_of
 from faultside_classifier._core.facts.ledger.comparing import compare
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
-from faultside_classifier._core.facts.memory import entries, is_cache_write, name_of, value_of
+from faultside_classifier._core.facts.memory import SMALL_VALUE, entries, is_cache_write, name_of, value_of
 from faultside_classifier._core.facts.past import Digest, digest, recall, user_of
 from faultside_classifier._core.facts.results import is_empty
 from faultside_collector._runs import Run
@@ -20,8 +20,6 @@ _MAX_TEXT = 1000
 _RECENT = 4
 _KEPT_FOR_S = 1800
 """Later than this, a miss may be an entry's expiry."""
-_SMALL = 16
-"""Locks, counters and flags come and go."""
 _PERSONAL = 200
 
 
@@ -55,7 +53,7 @@ def digests(run: Run) -> Iterator[Digest]:
                 size=size,
                 mark=_mark(write),
                 revision=revision,
-                lasting=_holds_something(write) and size >= _SMALL and not is_cache_write(write, run),
+                lasting=_holds_something(write) and size >= SMALL_VALUE and not is_cache_write(write, run),
             )
             if size >= _PERSONAL and user_of(run) and _mark(write):
                 yield digest(
@@ -186,7 +184,7 @@ def _is_older(read: MemoryStep, writes: Sequence[_Write]) -> bool:
     return (
         whole
         and not _contains(read, writes[0])
-        and any(_contains(read, w) and (w.value.size or len(w.value.text or "")) >= _SMALL for w in writes[1:])
+        and any(_contains(read, w) and (w.value.size or len(w.value.text or "")) >= SMALL_VALUE for w in writes[1:])
     )
 
 
