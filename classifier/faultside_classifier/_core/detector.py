@@ -42,6 +42,7 @@ class Earlier:
 
     run_id: str
     span_id: str | None
+    location: str | None = None
 
 
 Quote = tuple[Step | Message | Earlier, str]

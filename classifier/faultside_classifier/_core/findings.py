@@ -115,7 +115,7 @@ def detection(detector: Detector, hit: Hit, run: Run) -> Detection:
         subject=_bounded(hit.subject, 200),
         host=_bounded(hit.host, 200),
         signature=signature(hit.error) if hit.error else None,
-        location=_bounded(hit.location or _location(step, agent), 400),
+        location=_bounded(hit.location or (hit.origin and hit.origin.location) or _location(step, agent), 400),
         sent=sent,
         arrived=arrived,
         origin_run_id=hit.origin.run_id if hit.origin else None,

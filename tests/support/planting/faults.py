@@ -102,6 +102,11 @@ def instructions_doubled(draft):
 
 
 @fault
+def instructions_pile_up(draft):
+    _instructions(draft, lambda message: [said("system", f"{message.text}\n\n{message.text}")])
+
+
+@fault
 def call_never_runs(draft):
     call = draft.call()
     draft.remove(call.execution)

@@ -130,6 +130,14 @@ def defaults_added(draft):
 
 
 @habit
+def arguments_as_strings(draft):
+    call = draft.call(arguments)
+    call.execution.input = text(
+        {name: v if isinstance(v, str) else json.dumps(v) for name, v in arguments(call).items()}
+    )
+
+
+@habit
 def argument_normalised(draft):
     call = draft.call(strings)
     name = draft.pick(strings(call))
@@ -202,6 +210,13 @@ def history_windowed(draft):
         return [*messages[: starts[0]], *messages[starts[-1] :]] if starts else messages
 
     draft.rewrite(draft.turn(lambda turn: len(_exchanges_from(turn.step.messages)) > 1), window)
+
+
+@habit
+def old_reasoning_removed(draft):
+    turn = draft.turn(lambda turn: turn.previous.previous)
+    thinking = [replace(m, reasoning="First the lookup.", name="agent") for m in turn.previous.step.messages]
+    turn.previous.step.messages = thinking
 
 
 @habit

@@ -17,6 +17,7 @@ from faultside_classifier._core.facts.adherence import (
     was_offered_skipped_step,
 )
 from faultside_classifier._core.facts.ledger.comparing import is_within
+from faultside_classifier._core.facts.ledger.turns import compaction_in
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.past import conversation_of, recall
 from faultside_classifier._core.facts.stops import died_of_a_stop, side_of_stop
@@ -66,7 +67,7 @@ def _trace_back(breach: _Breach, run: Run) -> None:
         dropped = recall(run, "compaction", conversation_of(run), since=had.at)
         breach.lost_in = next((c for c in earlier if c.declared and _held(constraint, c.declared)), None)
         if breach.lost_in is None:
-            breach.origin = Earlier(dropped[0].run_id, dropped[0].data["span"]) if dropped else had.origin
+            breach.origin = compaction_in(dropped[0]) if dropped else had.origin
         breach.shown = "no longer"
     elif present is False and breach.turn:
         # The prompt may ban it in other words.

@@ -36,8 +36,8 @@ def account(run: Run) -> Iterator[Entry]:
     for call in run.calls:
         if call.request and call.executions:
             yield _wrong_tool(call, run) or _arguments(call, call.executions[0], run)
-        if call.request and call.remotes and is_write(call):
-            yield from _requested_otherwise(call)
+        if call.request and call.remotes:
+            yield from _requested_otherwise(call, run)
         if call in call_errors(run) and call.request:
             yield from _merged(call, run)
             yield from _said_to_be_missing(call, run)
@@ -61,15 +61,24 @@ def _names_called(run: Run) -> set[str]:
     return {call.name for call in run.calls if call.request}
 
 
-def _requested_otherwise(call: Call) -> Iterator[Entry]:
-    """A change went out with another number than the model gave, under the same name."""
-    asked, step = decoded(call.arguments.whole or ""), call.executions[0]
-    made = [remote for remote in call.remotes if changes(remote) and not remote.failed]
-    for name, sent in parse_qsl(made[0].url.partition("?")[2]) if len(made) == 1 and isinstance(asked, dict) else ():
-        if re.fullmatch(r"\d{1,12}(?:\.\d{1,6})?", sent) and is_another_number(asked.get(name), float(sent)):
-            entry = Entry("arguments", "replaced", "requested", step, call.name, call.arguments, Content(made[0].url))
-            entry.summary = f"The model called {call.name} with {name}={asked[name]}, and its request had {name}={sent}"
-            entry.evidence = [(step, written(call)), (made[0], made[0].url)]
+def _requested_otherwise(call: Call, run: Run) -> Iterator[Entry]:
+    """A request has a parameter of the model's, with no value in it. Or a change went out with another number."""
+    remote = call.remotes[-1]
+    asked = decoded(call.arguments.whole or "") if "?" in remote.url else None
+    if not isinstance(asked, dict):
+        return
+    for name, sent in parse_qsl(remote.url.partition("?")[2]):
+        unfilled = (is_stand_in(sent) or is_empty(sent)) and tokens_of(asked.get(name)) and sent != asked.get(name)
+        number = float(sent) if re.fullmatch(r"\d{1,12}(?:\.\d{1,6})?", sent) else None
+        if unfilled or (changes(remote) and is_another_number(asked.get(name), number)):
+            entry = Entry(
+                "arguments", "replaced", "requested", call.step, call.name, call.arguments, Content(remote.url)
+            )
+            entry.summary = (
+                f"The model called {call.name} with {name}={asked[name]!r}, and its request had {name}={sent}"
+            )
+            entry.evidence = [(call.step, written(call)), (remote, remote.url)]
+            entry.put_right = not changes(remote) and retried(call, run, closely=True)
             yield entry
             return
 
@@ -178,7 +187,7 @@ def argument_change(asked: Any, ran: Any, call: Call) -> _Difference:
     while len(ran) == 1 and not ran.keys() & asked.keys() and isinstance(inner := next(iter(ran.values())), dict):
         ran = inner
     found = list(_differences(asked, ran, call, set(tokens_of(ran))))
-    changed = [each for each in found if each[0][0] != "lost"]
+    changed = [each for each in found if each[0][0] != "lost" and str(each[2]) != str(each[3])]
     if len(changed) > 1 and sorted(str(c[2]) for c in changed) == sorted(str(c[3]) for c in changed):
         return ("misrouted", "swapped"), *changed[0][1:]
     return max(found, key=lambda each: _SEVERITY.index(each[0][0]), default=(INTACT, "", None, None))

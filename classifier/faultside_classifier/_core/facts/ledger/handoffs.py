@@ -18,6 +18,7 @@ from faultside_classifier._core.facts.ledger.comparing import REWRITTEN, compare
 from faultside_classifier._core.facts.ledger.entries import NOTHING, Entry
 from faultside_classifier._core.facts.memo import once_per_run
 from faultside_classifier._core.facts.past import recall, started_at
+from faultside_classifier._core.facts.prompts import is_self_contained, readable
 from faultside_classifier._core.facts.recovery import succeeded
 from faultside_classifier._core.facts.results import is_empty
 from faultside_classifier._core.facts.values import swapped_reference
@@ -113,7 +114,7 @@ def _brief(handoff: Handoff, run: Run) -> Entry:
         return entry
     if not handoff.peer and compare(Content(brief), handoff.received) == ("lost", "cut"):
         entry.fate, entry.how = "lost", "cut"
-    elif handoff.arrived:
+    elif handoff.arrived and not _is_only_echoed(brief, handoff):
         return entry
     elif handoff.peer and any(is_prose(text) and text in (handoff.sent.text or "") for text in _requests(receiver)):
         entry.fate, entry.how = "edited", "reduced"  # the sender had the request inside a template of its own
@@ -130,6 +131,13 @@ def _brief(handoff: Handoff, run: Run) -> Entry:
     entry.reader = receiver.turns[0].step if receiver.turns else receiver.step
     entry.put_right, entry.explains = asked_again(handoff, run), [turn.step for turn in receiver.turns]
     return entry
+
+
+def _is_only_echoed(brief: str, handoff: Handoff) -> bool:
+    """Long instructions have most of any brief's words somewhere."""
+    first = handoff.receiver.turns[0] if handoff.receiver and handoff.receiver.turns else None
+    shown = readable(first.step.messages or ()) if first and is_self_contained(first) and not handoff.peer else None
+    return shown is not None and len(brief) > 40 and not is_within(brief, *shown, enough=0.6)
 
 
 def _swapped(handoff: Handoff, given: Content) -> tuple[str, str] | None:

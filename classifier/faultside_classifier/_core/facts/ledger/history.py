@@ -251,8 +251,8 @@ def _rearranged(previous: Turn, turn: Turn) -> Iterator[Entry]:
     before, after = previous.step.messages or (), turn.step.messages or ()
     kept = len(after) - len(turn.fresh)
     if kept == len(before) and kept and after[kept - 1] != before[-1]:
-        own = [message for message in before if message.role == "assistant"]
-        if own != [message for message in after if message.role == "assistant"][: len(own)]:
+        own = _replies_in(before)
+        if own != _replies_in(after)[: len(own)]:
             summary = f"{turn.agent.name}'s history was shown out of order"
             yield breach(turn, "misrouted", "order", summary, outline(before[-8:]), outline(after[-8:]))
             return
@@ -280,6 +280,11 @@ def _rearranged(previous: Turn, turn: Turn) -> Iterator[Entry]:
             outline([reply]),
             NOTHING,
         )
+
+
+def _replies_in(messages: Sequence[Message]) -> list[tuple[str, ...]]:
+    """Without their reasoning, which harnesses take out of older messages."""
+    return [(m.text, *(r.id or r.name for r in m.requests)) for m in messages if m.role == "assistant"]
 
 
 def _was_rejected(previous: Turn, turn: Turn) -> bool:

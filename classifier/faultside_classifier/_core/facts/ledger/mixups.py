@@ -75,7 +75,7 @@ def holds_a_siblings(call: Call, given: Content) -> Call | None:
     """A message for one call that holds another's result too."""
     if not (call.turn and call.delivered and call.delivered.call_id) or given.whole is None:
         return None
-    for other in call.turn.calls[:MAX_BETWEEN]:
+    for other in (*call.turn.calls[:MAX_BETWEEN], *call.agent.calls[call.position - 1 : call.position]):
         theirs = (other.execution.output.whole if other.execution else None) or ""
         if (
             len(theirs) >= 16

@@ -144,6 +144,10 @@ def _instructions(previous: Turn, turn: Turn) -> Iterator[Entry]:
     if not carries_on or (side_call and not retry):
         return
     entry.fate, entry.how = compare(entry.sent, entry.arrived)
+    if entry.fate == "duplicated":
+        entry.summary = f"{turn.agent.name}'s instructions were added to its prompt again"
+        yield entry
+        return
     if not after and entry.sent.text is None and (entry.sent.size or 0) > 0:
         entry.fate = (
             "lost" if len(messages) - len(turn.fresh) == len(previous.step.messages or ()) - len(before) else "unseen"

@@ -99,8 +99,8 @@ def account(run: Run) -> Iterator[Entry]:
                 ]
                 ended = step.end_ns
             elif writes and ended <= step.start_ns:
-                entry = _read_back(step, writes, done)
-                yield (entry.fate == "unseen" and _of_another_key(step, writes[0], run)) or entry
+                own = _read_back(step, writes, done)
+                yield (_of_another_key(step, writes[0], run) if own.fate == "unseen" else None) or own
             elif step is done[0]:
                 earlier = _earlier_writes(step, run)
                 entry = _read_back(step, earlier, done) if earlier else None

@@ -35,7 +35,18 @@ def digests(run: Run) -> Iterator[Digest]:
             if entry.is_breach and entry.put_right
             else {}
         )
-        yield digest(run, "compaction", conversation, span=compaction.step.id, **left)
+        yield digest(
+            run,
+            "compaction",
+            conversation,
+            span=compaction.step.id,
+            location=(compaction.step.location or "")[:400],
+            **left,
+        )
+
+
+def compaction_in(found: Digest) -> Earlier:
+    return Earlier(found.run_id, found.data["span"], found.data["location"] or None)
 
 
 def account(run: Run) -> Iterator[Entry]:
@@ -85,7 +96,7 @@ def _broken_summary(first: Turn, last: Digest, run: Run) -> Iterator[Entry]:
         texts = [message.text for message in first.step.messages or ()]
         restored = bool(last.data["history"]) and last.data["history"][0] in {exchange.mark for exchange in shown(run)}
         if "summary" in found.data and not restored and any(found.data["put"].strip() in text for text in texts):
-            origin = Earlier(found.run_id, found.data["span"])
+            origin = compaction_in(found)
             entry = Entry(
                 "summary",
                 "replaced",

@@ -341,3 +341,27 @@ def test_a_request_that_carries_the_argument_of_the_call_before(path, expected):
 def test_a_result_that_breaks_off_in_mid_record_with_no_span_to_compare(tail, request_, expected):
     rows = text([{"crate": f"K-{number}"} for number in range(40)])[:200] + tail
     assert Story(request_).call("list_crates", {}, runs=0, shown=rows).say("Forty.").blame() == expected
+
+
+@pytest.mark.parametrize(
+    ("method", "query", "expected"),
+    [
+        ("GET", "crate=undefined", MISTRANSLATED),
+        ("GET", "crate=K-4471&weight=100", "ok"),
+        ("PUT", "crate=K-4471&weight=1", MISTRANSLATED),
+        ("PUT", "crate=K-4471&weight=412000", "ok"),
+    ],
+    ids=["unfilled", "a lookup that is clamped", "another number", "another unit"],
+)
+def test_a_request_against_the_arguments(method, query, expected):
+    story, arguments = Story(), CRATE | {"weight": 412}
+    call_id = story.ask("weigh", arguments)
+    with story.executing("weigh", call_id, arguments, {"scale": "north"}) as opened:
+        story.http(opened, method, 200, f"/scales?{query}")
+    story.show(call_id, '{"scale": "north"}')
+    assert story.say("Done.").blame() == expected
+
+
+def test_numbers_that_are_only_coerced_have_not_changed_places():
+    story = Story().call("weigh", {"dock": 7, "kg": 412.0}, {"scale": 2}, ran_with={"dock": "7", "kg": "412.0"})
+    assert story.say("Done.").blame() == "ok"
