@@ -233,6 +233,7 @@ def old_results_cleared(draft):
 
 @habit
 def history_summarised(draft):
+    require(not draft.run.compactions)
     turn = draft.turn(
         lambda turn: turn.previous.previous and turn.step.messages[0].role == "system" and turn.step.tools
     )

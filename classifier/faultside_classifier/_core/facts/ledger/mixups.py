@@ -111,13 +111,18 @@ def is_other_data(call: Call, given: str, shown: str) -> bool:
     return (listing or sum(len(word) > 1 for word in strange) >= 3) and 4 * len(shown) >= min(len(given), 2 * LARGE)
 
 
+def _has_another(value: str, given: str, shown: str) -> bool:
+    return any(other not in given for other in shape_of(value).findall(shown)[:8])
+
+
 def is_about_another(call: Call, given: str, shown: str) -> bool:
     """Most values on each side are not on the other, or the one that was asked for has given way to another."""
     own, other = (figures(tokens_of(steady(side))) for side in (given, shown))
-    if not other - own or has_mask(shown) > has_mask(given):
+    halves = {word for word in other - own if word in given.casefold()}  # of values that a cut went through
+    if not other - own - halves or has_mask(shown) > has_mask(given):
         return False
     asked = [value for value in values(call) if is_identifier(value) and value in given]
-    lacks_own = any(v not in shown and figures(tokens_of(v)) - other and shape_of(v).search(shown) for v in asked)
+    lacks_own = any(v not in shown and figures(tokens_of(v)) - other and _has_another(v, given, shown) for v in asked)
     lasting = [{word for word in side if len(word) > 3} for side in (own, other)]
     apart = all(len(side) >= 4 and 4 * len(lasting[0] & lasting[1]) < len(side) for side in lasting)
     return lacks_own or apart
