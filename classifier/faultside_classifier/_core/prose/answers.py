@@ -22,11 +22,6 @@ def went_badly(run: Run) -> bool:
     return died(run) or _owns_up(run.answer.text or "", speaker)
 
 
-def gave_up(agent: Agent) -> bool:
-    """The agent's answer says that it did not do the job."""
-    return _owns_up(agent.answer.text or "", agent)
-
-
 def _owns_up(answer: str, agent: Agent | None) -> bool:
     """Models regret bad news in the same words as a failure. News is what their last calls had just found."""
     if not admits_failure(answer):
