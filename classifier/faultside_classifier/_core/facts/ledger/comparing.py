@@ -168,7 +168,7 @@ def _was_cut(given: Any, written: str, text: str) -> bool:
         return bool(part) and len(text) >= 8 and written.startswith(text)
     third = max(2, len(part) // 3)
     head = any(part[start : start + third] == whole[:third] for start in range(min(4, len(part) - third + 1)))
-    if head and part[-2:] != whole[-2:]:
+    if head and part[-2:] != whole[-2:] and len(part) < len(whole) - 1:
         return part[:-1] == whole[: len(part) - 1] or (
             len(part) < 0.7 * len(whole) and _has_mark(text, written, part, whole)
         )

@@ -24,6 +24,7 @@ LISTING = "- crate: oak\n  dock: north\n- crate: pine\n  dock: south\n- crate: e
         (RECORD, RECORD.replace("ü", "?"), "replaced garbled"),
         (RECORD, RECORD.replace("ü", "ue"), "edited normalised"),
         (LOG, LOG[:50], "lost cut"),
+        ("Loads at the north dock rose by 7.2%.", "Loads at the north dock rose by 7%.", "edited reduced"),
         (LOG, LOG[:50] + "...", "edited cut"),
         (LOG, f"{LOG} {LOG}", "duplicated twice"),
         (LISTING, LISTING[LISTING.index("- crate: elm") :], "lost records"),
