@@ -11,6 +11,7 @@ from faultside_collector import _dialects
 from faultside_collector._assembly import assemble
 from faultside_collector._otlp import decode_json
 from faultside_collector._step_reader import read_steps
+from faultside_collector._steps import ModelStep
 from tests.support.samples import RECORDED, recorded_lines, verdicts
 
 SETS = sorted(str(path.parent.relative_to(RECORDED)) for path in RECORDED.rglob("labels.jsonl"))
@@ -106,3 +107,15 @@ def test_spans_that_an_export_left_without_their_scope_get_the_same_verdicts(nam
 
     for spans in traces(RECORDED / f"{name}.otlp.jsonl.gz").values():
         assert gist([replace(span, scope="") for span in spans]) == gist(spans)
+
+
+@pytest.mark.parametrize("name", ["frameworks/hard", "shapes", "stacks"])
+def test_no_healthy_run_pages_for_one_lost_model_span(name):
+    classifier, paged = Classifier(), []
+    for label in rows(RECORDED / name / "labels.jsonl"):
+        steps = [] if label["failed"] else list(read_steps(traces(RECORDED / name / label["file"])[label["run_id"]]))
+        for lost in [step for step in steps if isinstance(step, ModelStep)][:3]:
+            verdict = classifier.verdict(assemble("run", [step for step in steps if step is not lost]))
+            if verdict.fault_side == "harness" and verdict.root_cause.basis == "structure":
+                paged.append(f"{label['file']} {label['scenario']}: {verdict.root_cause.summary}")
+    assert paged == []

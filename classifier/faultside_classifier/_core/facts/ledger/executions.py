@@ -8,6 +8,7 @@ from faultside_classifier._core.facts.effects import is_write
 from faultside_classifier._core.facts.forms import decoded, steady
 from faultside_classifier._core.facts.ledger.entries import Entry
 from faultside_classifier._core.facts.memo import once_per_run
+from faultside_classifier._core.facts.prompts import is_whole
 from faultside_classifier._core.facts.recovery import succeeded
 from faultside_classifier._core.facts.values import is_identifier, shape_of
 from faultside_collector._runs import Call, Run
@@ -48,10 +49,16 @@ def _unasked(call: Call, run: Run) -> Iterator[Entry]:
         entry.summary = f"The model called {call.name} once, and it ran again in a later step"
         entry.evidence = [(each.step, each.result.text or written(each)) for each in (first, call)]
         yield entry
-    elif len(step.call_id) == len(usual) and step.call_id[:4] == usual[:4] and step.call_id not in _ids_shown(run):
+    elif len(step.call_id) == len(usual) and step.call_id[:4] == usual[:4] and _never_shown(step, run):
         entry = Entry("call", "foreign", "executed", step, call.name, evidence=[(step, written(call))], explains=[step])
         entry.summary = f"{call.name} ran for a call that no model in this run had made"
         yield entry
+
+
+def _never_shown(step: ToolStep, run: Run) -> bool:
+    """Had the span of the model call that asked for it been lost, a later prompt would still show the request."""
+    later = (turn for turn in reversed(run.turns) if turn.step.start_ns >= step.end_ns)
+    return step.call_id not in _ids_shown(run) and any(is_whole(turn) for turn in later)
 
 
 @once_per_run

@@ -43,6 +43,12 @@ def answers_another(call: Call, run: Run) -> str | None:
         return written(other) if own and theirs and theirs <= named and own.isdisjoint(named) else None
     for request in _requests_answered_so(call):
         own, theirs = (set(map(str, leaves(text))) for text in (asked, request.arguments.text))
+        if (
+            call.execution
+            and is_write(call) is not False
+            and any(is_identifier(v) and v in shown for v in own & theirs)
+        ):
+            continue  # a change with nothing left to do returns its record as the earlier one left it
         swaps = ((a, b) for a in own - theirs for b in theirs - own if len(a) > 3 and not a.isdigit())
         if request.name == call.name and any(same_form(a, b) and b in shown and a not in shown for a, b in swaps):
             return f"{request.name}({request.arguments.text})"

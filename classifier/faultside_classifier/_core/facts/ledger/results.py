@@ -96,6 +96,9 @@ def _delivered(call: Call, run: Run) -> Entry:
         return entry
     if step is None:
         return _without_execution(entry, call, run)
+    if _may_answer_a_lost_request(call):
+        entry.fate, entry.how = "unseen", ""
+        return entry
     if other := owner_of(shown, call, run):
         entry.fate, entry.how = "misrouted", "another"
         entry.summary = f"For its call to {call.name}, the model was shown the result of {written(other)}"
@@ -115,6 +118,16 @@ def _delivered(call: Call, run: Run) -> Entry:
         tries = call.agent.calls[max(0, call.position - MAX_BETWEEN) : call.position]
         entry.explains = [step, *(each.step for each in tries if is_same_request(call, each))]
     return entry
+
+
+def _may_answer_a_lost_request(call: Call) -> bool:
+    """The model was shown the first try's failure, and asked again in a model call whose span never arrived."""
+    if len(call.executions) < 2 or call.executions[-1].call_id or call.reader is None:
+        return False
+    asked_again = (
+        request for message in call.reader.fresh for request in message.requests if request.name == call.name
+    )
+    return any(request.id != call.request.id for request in asked_again if call.request)
 
 
 def _is_an_unread_object(call: Call) -> bool:
