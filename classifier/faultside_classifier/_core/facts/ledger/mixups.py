@@ -43,16 +43,19 @@ def answers_another(call: Call, run: Run) -> str | None:
         return written(other) if own and theirs and theirs <= named and own.isdisjoint(named) else None
     for request in _requests_answered_so(call):
         own, theirs = (set(map(str, leaves(text))) for text in (asked, request.arguments.text))
-        if (
-            call.execution
-            and is_write(call) is not False
-            and any(is_identifier(v) and v in shown for v in own & theirs)
-        ):
-            continue  # a change with nothing left to do returns its record as the earlier one left it
         swaps = ((a, b) for a in own - theirs for b in theirs - own if len(a) > 3 and not a.isdigit())
         if request.name == call.name and any(same_form(a, b) and b in shown and a not in shown for a, b in swaps):
-            return f"{request.name}({request.arguments.text})"
+            return None if _left_its_record_alone(call, own - theirs) else f"{request.name}({request.arguments.text})"
     return None
+
+
+def _left_its_record_alone(call: Call, changed: set[str]) -> bool:
+    """A change with nothing left to do returns the right record, with no word of the other ids that it was given."""
+    asked, record = decoded(call.arguments.text or ""), decoded(call.result.text or "")
+    if not (call.execution and isinstance(asked, dict) and isinstance(record, dict)) or is_write(call) is False:
+        return False
+    echoed = [name for name, value in asked.items() if name in record and isinstance(value, str)]
+    return bool(echoed) and all(asked[name] == record[name] for name in echoed) and all(map(is_identifier, changed))
 
 
 def _requests_answered_so(call: Call) -> list[ToolRequest]:

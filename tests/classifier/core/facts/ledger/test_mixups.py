@@ -1,18 +1,18 @@
 from tests.support.traces import Story
 
-CRATE = {"crate": "K-4471", "dock": 7, "paid_from": "ACC-1001"}
+CRATE = {"crate": "KQ4ZWT", "dock": 7, "paid_from": "ACC-1001"}
 
 
 def side_after(*requests):
-    story = Story("Move crates K-4471 and K-5582 to dock 7, and pay from ACC-1001 or ACC-2002.")
+    story = Story("Move crates KQ4ZWT and K-5582 to dock 7, and pay from ACC-1001 or ACC-2002.")
     for crate, account in requests:
         story.call("move", {"crate": crate, "dock": 7, "account": account}, CRATE)
     return story.say("That is done.").verdict().fault_side
 
 
 def test_a_change_with_nothing_left_to_do_may_return_what_the_earlier_one_did():
-    assert side_after(("K-4471", "ACC-1001"), ("K-4471", "ACC-2002")) is None
+    assert side_after(("KQ4ZWT", "ACC-1001"), ("KQ4ZWT", "ACC-2002")) is None
 
 
 def test_the_earlier_result_is_no_answer_about_another_record():
-    assert side_after(("K-4471", "ACC-1001"), ("K-5582", "ACC-2002")) == "harness"
+    assert side_after(("KQ4ZWT", "ACC-1001"), ("K-5582", "ACC-2002")) == "harness"
