@@ -219,6 +219,23 @@ def test_forked_and_recycled_workers_deliver_every_span_once(run, sink):
     assert len({s.id for s in steps}) == len(steps)
 
 
+def test_a_child_stopped_as_it_is_forked_leaves_the_parents_spans_alone(run, sink):
+    run(
+        """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        os.register_at_fork(after_in_child=lambda: signal.raise_signal(signal.SIGTERM))
+        faultside.configure()
+        work()
+        if os.fork() == 0:
+            time.sleep(60)
+        assert os.WTERMSIG(os.wait()[1]) == signal.SIGTERM
+        """,
+        **NO_TIMER,
+    )
+    assert [span.name for span in sink.spans] == [WORK]
+
+
 def test_a_worker_that_configures_after_the_fork_flushes_too(run, sink):
     run("if os.fork() == 0:\n    faultside.configure(); work(); os._exit(0)\nos.wait()", **NO_TIMER)
     assert sink.names() == [WORK]

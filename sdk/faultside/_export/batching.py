@@ -64,6 +64,12 @@ class Batcher(SpanProcessor):
         self._waiting: set[queue.SimpleQueue[None]] = set()
         self._thread: threading.Thread | None = None
         self._exit_wait_s: float | None = None
+        self._pid = os.getpid()
+
+    @property
+    def is_inherited(self) -> bool:
+        """A signal can reach a forked child before `reset` has run there."""
+        return self._pid != os.getpid()
 
     def send_to(self, make_exporter: Callable[[], SpanExporter] | None) -> None:
         self._exporter = make_exporter() if make_exporter else None

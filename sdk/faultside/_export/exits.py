@@ -41,14 +41,16 @@ def _chain_sigterm(batcher: Batcher) -> None:
         process.terminating = True
         if callable(previous):
             # The app may go on for a while, or leave at once without running exit handlers.
-            _heartbeat.beat_all()
-            batcher.flush(_BEFORE_APP_HANDLER_S)
+            if not batcher.is_inherited:
+                _heartbeat.beat_all()
+                batcher.flush(_BEFORE_APP_HANDLER_S)
             previous(number, frame)
         elif signal.getsignal(signal.SIGTERM) is on_sigterm and os.getpid() != 1:
-            _last_words(batcher)
+            if not batcher.is_inherited:
+                _last_words(batcher)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)
-        else:
+        elif not batcher.is_inherited:
             # Without us, the process would have lived: a later handler is calling the one that it replaced, or we are
             # a container's first process, which the default does not kill.
             batcher.flush(_BEFORE_APP_HANDLER_S)

@@ -116,7 +116,7 @@ def test_the_order_of_the_input_does_not_change_the_model(learned, tmp_path):
 
 
 def test_an_outcome_reported_within_the_run_is_hidden_from_the_model():
-    spans = Story().call("get_crate", {}, error=("ConnectError", "refused")).say("In bay 9.").end()
+    spans = Story().call("get_crate", {}, {"bay": 9}).say("In bay 9.").end()
     plain = run_of(spans)
     now = plain.root.end_ns - 1
     report = OutcomeStep(id="outcome", parent_id=plain.root.id, success=False, start_ns=now, end_ns=now)

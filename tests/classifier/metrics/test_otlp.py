@@ -16,7 +16,7 @@ from tests.classifier.metrics.monitoring import sink
 from tests.classifier.metrics.runs import RUN_ID, START_NS, at, model, run_of
 from tests.support.server import ServerProcess, wait_for
 
-CRASH = {"status": Status.ERROR, "error": Error("KeyError", "'total' \ud800")}
+CRASH = {"status": Status.ERROR, "error": Error("AttributeError", "'Order' object has no attribute 'total' \ud800")}
 
 
 def crashed():
